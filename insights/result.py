@@ -279,7 +279,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     cause: Literal["healthy", "heat", "power", "host", "unknown"]
     behind_cold_percent: Signed | None = None
     behind_twins_percent: Signed | None = None
-    accepted: bool | None = None  # None without --tolerance
+    accepted: bool | None = None  # None without --tolerance, or where the run cannot tell
     explanation: str
 
 

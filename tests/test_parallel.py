@@ -3,7 +3,9 @@
 import sys
 
 import pytest
+from builders import blocks
 from driving import QUICK, free_port, perform
+from msgspec.structs import replace
 
 from insights import stats, store
 
@@ -91,3 +93,8 @@ def test_simultaneous_workers_overlap_and_a_tolerance_decides_the_exit_status(co
     (file,) = (command.folder / "results").iterdir()
     status, _ = planning("thermal", "--resume", file, "--tolerance", "100")
     assert status == 0 and [verdict.accepted for verdict in store.read(file).verdicts] == [True, True]
+    run = store.read(file)
+    crawling = [replace(r, blocks=blocks(r.images_per_s / 1e4)) if r.phase == "cold" else r for r in run.results]
+    store.write(file, replace(run, results=tuple(map(stats.derive, crawling))))
+    status, words = planning("thermal", "--resume", file, "--tolerance", "99")
+    assert status == 1 and words.count("could not be judged") == 2

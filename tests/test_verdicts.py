@@ -54,6 +54,9 @@ def verdicts(*cards, tolerance=None):
         ({"end": 700, "late": COOL | {"utilization_percent": 70}, "load": 90.0}, "host", "90% of the host"),
         ({"end": 880, "late": CAPPED, "load": 90.0}, "power", "99% busy"),
         ({"end": 700}, "unknown", "No reading explains"),
+        ({"end": 700, "late": COOL | {"processes": 2}}, "unknown", "Other processes used it"),
+        ({"end": 1020}, "healthy", "2.0% ahead"),
+        ({"end": 1470}, "unknown", "held its cold phase back"),
         ({"end": 700, "early": {}, "late": {}}, "unknown", "no temperature or power readings"),
         ({"early": {}, "late": {}}, "unknown", "no temperature or power readings"),
     ],
@@ -68,6 +71,17 @@ def test_a_tolerance_rejects_the_card_behind_its_twins_or_its_own_cold_speed():
     found = verdicts(card(0), card(1, cold=900, end=900), card(2, cold=1100, end=1000), card(3, end=970), tolerance=5)
     assert [verdict.accepted for verdict in found] == [True, False, False, True]
     assert found[1].behind_twins_percent == pytest.approx(10, abs=0.1)
+
+
+def test_a_disturbed_cold_phase_cannot_accept_a_card_but_a_twin_can_still_reject_it():
+    assert [verdicts(card(cold=cold), tolerance=5)[0].accepted for cold in (960, 940)] == [True, None]
+    assert [v.accepted for v in verdicts(card(0, cold=600, end=800), card(1), tolerance=5)] == [False, True]
+
+
+def test_a_fade_beside_its_neighbours_is_not_hidden_by_a_disturbed_cold_phase():
+    cold, alone = card(cold=700)
+    together = replace(alone, phase="simultaneous", blocks=builders.blocks(700, 30))
+    assert [(v.accepted, v.cause) for v in verdicts((cold, alone, together), tolerance=5)] == [(None, "unknown")]
 
 
 def test_a_different_card_is_no_twin():

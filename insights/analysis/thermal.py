@@ -14,6 +14,7 @@ from insights.text import shape
 
 NOTICEABLE_PERCENT = 3.0
 HOT_C = 83.0  # only where the device does not say why it slowed
+DISTURBED = "Something held its cold phase back, which could hide a fade: stop other programs and measure again."
 Cause = Literal["healthy", "heat", "power", "host", "unknown"]
 
 
@@ -81,20 +82,22 @@ def _judge(card: Card, everyone: Sequence[Card], tolerance: float | None, missin
     broken = next((result for result in card.phases.values() if not result.ok), None)
     cause: Cause = "unknown"
     worst, sentences = 0.0, []
+    allowed = NOTICEABLE_PERCENT if tolerance is None else tolerance
+    disturbed = _cold_shortfall(card) > max(NOTICEABLE_PERCENT, allowed)
     if own or against:
         worst, soak = max(own + against, key=lambda pair: pair[0])
-        slowed = worst > min(NOTICEABLE_PERCENT, tolerance if tolerance is not None else NOTICEABLE_PERCENT)
-        cause, reason = _cause(soak, cold, slowed)
-        sentences = [_gaps(behind_cold, behind_twins), reason, _readings(soak, cold)]
+        cause, reason = _cause(soak, cold, slowed=worst > min(NOTICEABLE_PERCENT, allowed))
+        sentences = [_gaps(behind_cold, behind_twins), reason, DISTURBED if disturbed else "", _readings(soak, cold)]
     if broken:
         sentences.append(f"Its {broken.phase} phase did not finish.")
-        cause = "unknown" if cause == "healthy" else cause
+    if cause == "healthy" and (broken or disturbed):
+        cause = "unknown"
     sentences += (f"Its {phase} phase has not run." for phase in missing)
     # Neither an interrupt nor a neighbour's failure says anything about this card.
     at_fault = any(not r.ok and r.cause not in ("interrupted", "stopped") for r in card.phases.values())
     accepted = None
     if tolerance is not None:
-        accepted = False if worst > tolerance or at_fault else None if broken or missing else True
+        accepted = False if worst > tolerance or at_fault else None if broken or missing or disturbed else True
     return Verdict(
         device=card.device,
         workload=card.workload,
@@ -104,6 +107,14 @@ def _judge(card: Card, everyone: Sequence[Card], tolerance: float | None, missin
         accepted=accepted,
         explanation=" ".join(filter(None, sentences)),
     )
+
+
+def _cold_shortfall(card: Card) -> float:
+    """How far, in percent, the cold speed lies below a later one. Heat makes no device faster."""
+    cold = card.phases.get("cold")
+    if not (cold and cold.images_per_s and card.soaks):
+        return 0.0
+    return 100 * (1 - cold.images_per_s / max(map(late_speed, card.soaks)))
 
 
 def _gaps(behind_cold: float | None, behind_twins: float | None) -> str:
@@ -138,6 +149,8 @@ def _cause(soak: Result, cold: Result | None, slowed: bool) -> tuple[Cause, str]
         return "power", "A hardware brake slows it: check the power supply and its cables."
     if (capped or 0) >= THROTTLED_SHARE:
         return "power", "Its power cap slows it: compare the limit with the card's rating."
+    if soak.telemetry and soak.telemetry[0].other_processes:
+        return "unknown", "Other processes used it: stop them and measure again."
     if sensed:
         return "unknown", "No reading explains that: measure again, or swap the card's slot."
     return "unknown", "There are no temperature or power readings, so the cause is unknown."

@@ -116,7 +116,8 @@ def _require_same_machine(then: Machine, now: Machine) -> None:
 
 def _report(options: RunOptions, request: Request, session: Session, interrupted: bool) -> int:
     run = session.run
-    failed = any(not result.ok for result in run.results) or any(v.accepted is False for v in run.verdicts)
+    unaccepted = [v for v in run.verdicts if run.tolerance_percent is not None and not v.accepted]
+    failed = any(not result.ok for result in run.results) or bool(unaccepted)
     if not session.path:
         for result in run.results:
             if result.error:
@@ -131,9 +132,11 @@ def _report(options: RunOptions, request: Request, session: Session, interrupted
         output.print_screen(screen(run))
     if saved:
         (output.error if session.unsaved else output.note)(saved)
-    for verdict in run.verdicts:
+    for verdict in unaccepted:
         if verdict.accepted is False:
             output.error(f"{verdict.device.title} is outside the tolerance.")
+        elif not interrupted:
+            output.error(f"{verdict.device.title} could not be judged. Measure it again.")
     if interrupted:
         resumable = run.results and not session.unsaved and request.cluster.decides_alone and any(pending_groups(run))
         again = f" Finish the rest with --resume {session.path}" if resumable else ""
