@@ -148,6 +148,28 @@ def test_softer_differences_keep_the_ratio_and_are_listed(compare):
     assert all(word in document["notes"][0] for word in ("512 against 256", "2.12.0 against 2.11.0", "570.1"))
 
 
+PETS = Dataset(name="pets", images=9, classes=10, skipped=0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "warned"),
+    [
+        ({"tier": "classic", "settings": Settings(arithmetic="FP16")}, True),
+        ({"dataset": PETS}, True),
+        ({"dataset": PETS, "settings": Settings(arithmetic="FP16", graph=True, cache="device")}, False),
+        ({"devices": (device(backend="cpu", threads=8),), "settings": Settings(arithmetic="FP16")}, False),
+        ({}, False),
+    ],
+)
+def test_a_ratio_that_depends_on_the_hosts_says_so_and_names_them(compare, changes, warned):
+    newer = replace(run().machine, cpu="Newer CPU")
+    document = compare(
+        saved("a.json", result(1000, **changes)), saved("b.json", result(1440, **changes), machine=newer)
+    )
+    assert speedups(document) == pytest.approx([1, 1.44])
+    assert ("measures the host too" in str(document["warnings"])) == ("Newer CPU" in str(document["notes"])) == warned
+
+
 def test_a_difference_inside_the_noise_is_marked(compare, capsys):
     files = [saved(f"{s}.json", on(f"GPU {s}", s, blocks=blocks(s, wobble=0.03))) for s in (1000, 1010, 1200)]
     assert [row["within_noise"] for row in compare(*files)["rows"]] == [None, True, False]

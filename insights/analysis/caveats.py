@@ -18,7 +18,7 @@ _MOST_REASONS = 3  # for one device
 
 def warnings(comparison: Comparison) -> list[str]:
     """What changes the meaning of a ratio, or explains why there is none."""
-    found = [*_arithmetic(comparison), *_assumptions(comparison), *_gaps(comparison)]
+    found = [*_arithmetic(comparison), *_assumptions(comparison), *_hosts(comparison), *_gaps(comparison)]
     for device in comparison.devices:
         if device.failures:
             failed = listing((f"{describe(result)} ({result.cause or 'error'})" for result in device.failures), 3)
@@ -87,6 +87,15 @@ def _assumptions(comparison: Comparison) -> Iterator[str]:
                 f"The ratio for {device.name} sets a published figure against an Insights run. Their training loops "
                 "differ (see the notes), so take it as approximate."
             )
+
+
+def _hosts(comparison: Comparison) -> Iterator[str]:
+    waiting = {device.name: None for device, *pair in _ratios(comparison) if any(e.waits_for_host for e in pair)}
+    if waiting:
+        yield (
+            f"For {listing(waiting, 3)}, a ratio measures the host too: in an eager loop, as in classic, or with a "
+            "loader, a fast device waits for its CPU. To judge the devices alone, go by base on synthetic data."
+        )
 
 
 def _gaps(comparison: Comparison) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from insights.published import Figure, Source
 from insights.result import Result, Run
-from insights.text import shape
+from insights.text import count, shape
 
 NONE = "none"  # known to be absent, where None is unknown
 Origin = Literal["measured", "published", "csv"]
@@ -44,6 +44,7 @@ class Entry:
     source: Source | None = None
     conditions: dict[str, str] = field(default_factory=dict)  # may differ across a ratio, but the reader should know
     repeats: int = 1
+    waits_for_host: bool = False  # an accelerator that runs eagerly or from a loader
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +95,12 @@ def measured(run: Run, result: Result) -> Entry:
         workload.parameters,
         workload.version,
     )
+    accelerator = result.devices[0].threads is None
+    waits = accelerator and (not settings.graph or bool(result.dataset and settings.cache != "device"))
     conditions = {
         "torch": run.machine.libraries.get("torch"),
         "driver": run.machine.driver,
+        "host": f"{run.machine.cpu} with {count(run.machine.cores, 'core')}" if waits else None,
         "graph replay": "on" if settings.graph else "off",
         "autotuning": "on" if settings.autotune else "off",
         "loss scaling": "on" if settings.scaler else "off",
@@ -107,7 +111,7 @@ def measured(run: Run, result: Result) -> Entry:
     }
     known = {name: str(value) for name, value in conditions.items() if value is not None}
     figures = (result.images_per_s, result.batch, result.score, result.interval_percent, result.watts)
-    return Entry("measured", work, *figures, conditions=known)
+    return Entry("measured", work, *figures, conditions=known, waits_for_host=waits)
 
 
 def published(figure: Figure) -> Entry:
