@@ -12,7 +12,7 @@ from backends import cpu, host
 from insights import catalog, stats
 from insights.case import Loading
 from insights.datasets import open_dataset
-from insights.worker import check, recipe
+from insights.worker import check, feeds, recipe
 from insights.worker.group import Alone
 from insights.worker.network import Network
 from insights.worker.rig import Rig
@@ -234,6 +234,13 @@ def test_on_a_gpu_the_step_is_replayed_and_checked(dtype):
 
 
 @cuda
+def test_on_a_gpu_a_replayed_step_takes_about_the_memory_of_an_eager_one():
+    score = {"backend": "cuda", "model": "resnet50", "dtype": "FP16", "batch": 128}
+    replayed, eager = perform(**score), perform(**score, tier="classic", size_mb=4, epochs=1)
+    assert replayed.settings.graph and replayed.peak_memory_bytes == pytest.approx(eager.peak_memory_bytes, rel=0.15)
+
+
+@cuda
 def test_on_a_gpu_a_model_that_reads_back_cannot_be_captured(command, tmp_path):
     source = (
         "import torch\nclass M(torch.nn.Linear):\n    def forward(s, x): return super().forward(x) * x.sum().item()\n"
@@ -257,15 +264,16 @@ def test_a_short_last_batch_is_not_compiled_on_the_clock(monkeypatch, photos):
 
 
 @pytest.mark.parametrize("graph", [False, True])
-def test_peak_memory_is_the_steps_and_not_set_ups(monkeypatch, graph):
-    peak = [10**9]  # as after autotuning
+def test_peak_memory_is_the_steps_and_its_datas_and_not_set_ups(monkeypatch, graph):
+    peak, held, resident = [10**9], [1], feeds.resident  # the peak is as after autotuning
     if graph:
         replaying(monkeypatch, faithful)
         capture = cpu.Cpu.capture
         monkeypatch.setattr(cpu.Cpu, "capture", lambda self, work: (peak.append(7), capture(self, work))[1])
+    monkeypatch.setattr(feeds, "resident", lambda *what: (held.append(100), resident(*what))[1])
     monkeypatch.setattr(cpu.Cpu, "reset_peak_memory", lambda self: peak.clear())
-    monkeypatch.setattr(cpu.Cpu, "peak_memory", lambda self: max(peak, default=1))
-    assert perform().peak_memory_bytes == (7 if graph else 1)
+    monkeypatch.setattr(cpu.Cpu, "peak_memory", lambda self: max([*peak, sum(held)]))
+    assert perform().peak_memory_bytes == (107 if graph else 101)
 
 
 def test_a_short_block_does_not_shorten_the_deadline_of_the_next(monkeypatch):

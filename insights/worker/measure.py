@@ -82,7 +82,7 @@ def _time(rig: Rig, chosen: recipe.Recipe, reference: Reference | None) -> Resul
         trial.begin(draft)
         trial.time(work, images)
         trial.end()
-        result = replace(draft, check=trial.check, peak_memory_bytes=rig.backend.peak_memory())
+        result = replace(draft, check=trial.check, peak_memory_bytes=trial.peak_memory())
         if case.cache == "host" and case.diagnose:
             found["diagnosis"] = diagnosis.of_copies(rig, step)
     if not rig.training and not case.phase:

@@ -39,11 +39,11 @@ def train(trial: Trial, draft: Result) -> Result:
         Source(rig, Images(index, index.validation), training=False) if index.validation and validates else None
     )
     sources = [training, validation] if validation else [training]
-    _fill_caches(rig, sources)
+    _fill_caches(rig, sources, trial.peak_memory() or 0)
     trial.set_blocks(min(BLOCK_SECONDS, case.seconds / 4), training.round)
 
     epoch = (_epochs if case.epochs else _sample)(trial, draft, training, validation)
-    result = replace(draft, check=trial.check, epoch=epoch, peak_memory_bytes=rig.backend.peak_memory())
+    result = replace(draft, check=trial.check, epoch=epoch, peak_memory_bytes=trial.peak_memory())
     if case.diagnose:
         try:
             result = replace(result, diagnosis=diagnosis.of_dataset(rig, step, training, trial.speed))
@@ -54,14 +54,12 @@ def train(trial: Trial, draft: Result) -> Result:
     return replace(result, dataset=_describe(rig, sources))
 
 
-def _fill_caches(rig: Rig, sources: list[Source]) -> None:
+def _fill_caches(rig: Rig, sources: list[Source], step_bytes: int) -> None:
     if rig.case.cache == "none":
         return
     on_device = rig.case.cache == "device" and not rig.info.shares_host_memory
     # A short last batch and validation run beside the graph, and need memory of their own.
-    room = (
-        rig.backend.free_memory() * 3 // 4 - (rig.backend.peak_memory() or 0) if on_device else host.free_memory() // 2
-    )
+    room = rig.backend.free_memory() * 3 // 4 - step_bytes if on_device else host.free_memory() // 2
     place = rig.device if rig.case.cache == "device" else torch.device("cpu")
     for source in sources:
         room -= source.fill_cache(room, place, diagnosis.useful_workers(source))

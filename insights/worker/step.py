@@ -25,6 +25,7 @@ class Step:
         self.scaler: torch.amp.GradScaler | None = None
         self.logits = self.loss = torch.zeros(())  # of the latest step
         self.static: Batch | None = None  # what a captured step reads
+        self.replay_bytes = 0  # that a replay passes through, unseen by the allocator's count
         self._compiled: dict[int, Any] = {}  # by batch size
 
     def learn(self, rate: float, momentum: float, *, fused: bool, scaler: torch.amp.GradScaler | None) -> None:
@@ -77,10 +78,13 @@ class Step:
 
     def capture(self, backend: Backend, example: Batch) -> None:
         """From now on, batches of this size replay one graph of the whole step."""
-        backend.reset_peak_memory()  # a replay allocates nothing, so the capture's peak is the step's
+        backend.reset_peak_memory()
         static = example.map(Tensor.clone)
         self._replay, self._outputs = backend.capture(lambda: self._run(static))
         self.static = static
+        peak = backend.peak_memory() or 0
+        backend.reset_peak_memory()
+        self.replay_bytes = peak - (backend.peak_memory() or 0)
 
     def skipped(self) -> int:
         """The optimiser steps skipped so far: each halved the loss scale. This waits for the device."""

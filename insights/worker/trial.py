@@ -57,8 +57,7 @@ class Trial:
     def begin(self, draft: Result) -> None:
         rig = self.rig
         self._weights, self._skipped = self._fingerprint(), self.step.skipped()
-        if not self.step.static:
-            rig.backend.reset_peak_memory()  # autotuning and the eager comparison took more than the step needs
+        rig.backend.reset_peak_memory()  # autotuning and the eager comparison took more than the step needs
         if rig.case.phase == "simultaneous":
             rig.link.send(protocol.Warm())
             rig.link.receive()
@@ -84,6 +83,10 @@ class Trial:
                 left = (images - done.images) / stats.rate(blocks[-8:])
             self._longest = max(self._longest, block.seconds)
             self.rig.stage(name, _deadline(self._longest), left)
+
+    def peak_memory(self) -> int | None:
+        peak = self.rig.backend.peak_memory()
+        return None if peak is None else peak + self.step.replay_bytes
 
     def end(self) -> None:
         self.rig.link.send(protocol.Ended())
