@@ -1,6 +1,6 @@
 """Draws a saved result's terminal screen as a picture, for the README. It needs the dev extra and Chromium.
 
-python docs/screenshot.py tests/fixtures/format-1.json docs/score.png
+python docs/screenshot.py result.json docs/score.png
 """
 
 import io

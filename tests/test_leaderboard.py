@@ -47,6 +47,14 @@ def test_cards_of_one_name_and_two_sizes_are_told_apart(verified):
     assert [row["setup"] for row in verified()] == ["20 GiB, graph replay", "10 GiB, graph replay"]
 
 
+def test_the_terminal_names_a_setup_only_where_it_tells_rows_apart(capsys):
+    sizes = (result(100 * size, devices=(device("Card", memory_bytes=size * 2**30),)) for size in (10, 20))
+    submit(result(5001), result(5002, batch=128), *sizes)
+    assert main(["leaderboard", "in"]) == 0
+    screen = capsys.readouterr().out
+    assert "Card (20 GiB" in screen and "Test GPU 24GB" in screen and "Test GPU 24GB (" not in screen
+
+
 def test_one_bad_submission_is_reported_and_does_not_stop_the_site(capsys):
     submit(result(), replace(result(7000), score=1e6), result())
     Path("in/cut.json").write_text('{"format": 1, "res')

@@ -94,7 +94,7 @@ def _hosts(comparison: Comparison) -> Iterator[str]:
     if waiting:
         yield (
             f"For {listing(waiting, 3)}, a ratio measures the host too: in an eager loop, as in classic, or with a "
-            "loader, a fast device waits for its CPU. To judge the devices alone, go by base on synthetic data."
+            "loader, a fast device waits for its CPU. To judge the devices alone, use --only base on synthetic runs."
         )
 
 

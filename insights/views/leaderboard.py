@@ -31,11 +31,11 @@ def ranking(standings: Sequence[Standing], top: int) -> Iterator[Part]:
     shown: list[Standing] = []
     for (tier, dtype), rows in views(standings).items():
         shown += rows[:top]
-        alike = Counter(row.device for row in rows)
+        setups = Counter(device for device, _ in {(row.device, row.setup) for row in rows})
         cells = [
             [
                 str(rank),
-                row.device + (f" ({row.setup})" if row.setup and alike[row.device] > 1 else "") + " *" * _reduced(row),
+                row.device + (f" ({row.setup})" if row.setup and setups[row.device] > 1 else "") + " *" * _reduced(row),
                 figure(row.score),
                 str(row.batch),
                 figure(row.images_per_joule),
