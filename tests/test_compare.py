@@ -16,6 +16,7 @@ from insights.workloads import WORKLOADS
 
 SWIN = "timm:swin_base_patch4_window7_224"
 TIMM_CSV = published.DATA / "timm-throughput.csv"
+PETS = Dataset(name="pets", images=9, classes=10, skipped=0)
 
 
 @pytest.fixture(autouse=True)
@@ -124,7 +125,7 @@ def test_our_shipped_results_can_be_named(compare, monkeypatch):
         ({"phase": "sustained"}, "phase"),
         ({"workload": replace(WORKLOADS["resnet50"], input=(3, 224, 224))}, "input (3x224x224 against 3x32x32)"),
         ({"workload": replace(WORKLOADS["resnet50"], classes=100)}, "classes"),
-        ({"dataset": Dataset(name="pets", images=9, classes=10, skipped=0)}, "dataset"),
+        ({"dataset": PETS}, "dataset"),
         ({"settings": Settings(arithmetic="FP16", freeze=True)}, "freeze"),
         ({"settings": Settings(arithmetic="FP16", cache="host")}, "cache"),
     ],
@@ -146,9 +147,6 @@ def test_softer_differences_keep_the_ratio_and_are_listed(compare):
     document = compare(saved("a.json", on("A", 1000)), saved("b.json", on("B", 1500, batch=512), machine=newer))
     assert speedups(document, device="B") == pytest.approx([1.5])
     assert all(word in document["notes"][0] for word in ("512 against 256", "2.12.0 against 2.11.0", "570.1"))
-
-
-PETS = Dataset(name="pets", images=9, classes=10, skipped=0)
 
 
 @pytest.mark.parametrize(

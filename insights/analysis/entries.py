@@ -44,7 +44,11 @@ class Entry:
     source: Source | None = None
     conditions: dict[str, str] = field(default_factory=dict)  # may differ across a ratio, but the reader should know
     repeats: int = 1
-    waits_for_host: bool = False  # an accelerator that runs eagerly or from a loader
+
+    @property
+    def waits_for_host(self) -> bool:
+        """The host is a condition only for an accelerator that runs eagerly or from a loader."""
+        return "host" in self.conditions
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +115,7 @@ def measured(run: Run, result: Result) -> Entry:
     }
     known = {name: str(value) for name, value in conditions.items() if value is not None}
     figures = (result.images_per_s, result.batch, result.score, result.interval_percent, result.watts)
-    return Entry("measured", work, *figures, conditions=known, waits_for_host=waits)
+    return Entry("measured", work, *figures, conditions=known)
 
 
 def published(figure: Figure) -> Entry:
