@@ -9,8 +9,8 @@ import statistics
 import torch
 
 import backends
-from insights.worker.fused import fuse
-from insights.worker.models import resnet50
+from insights.worker.jobs.vision import resnet50
+from insights.worker.kernels.resnet import fuse
 from insights.worker.network import Network
 from insights.worker.step import LOSS_SCALE, Step
 from insights.workloads import LEARNING_RATE

@@ -18,7 +18,7 @@ sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 
 import builders  # noqa: E402
 
-from insights import store  # noqa: E402
+from insights.results import store  # noqa: E402
 
 
 def write_submissions(folder: Path, count: int) -> None:

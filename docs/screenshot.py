@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 from rich.console import Console
 from rich.terminal_theme import MONOKAI
 
-from insights import store
+from insights.results import store
 from insights.views.screen import screen
 
 PAGE = """<body style="margin:0"><pre style="display:inline-block;margin:0;padding:16px 20px;background:{background};

@@ -1,7 +1,24 @@
 """Made-up results for the tests of everything that reads them."""
 
-from insights import stats
-from insights.result import Block, Check, DeviceInfo, Errors, Machine, Result, Run, Settings
+from msgspec.structs import replace
+
+from insights.analysis.bottleneck import diagnose
+from insights.results import stats
+from insights.results.result import (
+    Block,
+    Check,
+    DeviceInfo,
+    Diagnosis,
+    Errors,
+    LoaderTrial,
+    Machine,
+    Result,
+    Run,
+    Sample,
+    Settings,
+    Telemetry,
+    Verdict,
+)
 from insights.workloads import LEARNING_RATE, WORKLOADS
 
 
@@ -62,3 +79,17 @@ def run(*results, **changes):
     )
     fields = {"format": 1, "insights": "0.1.0", "created": "2026-12-01T12:00:00Z", "machine": machine}
     return Run(results=results, **fields | changes)
+
+
+def rich_run():
+    """A sweep, an interrupted soak with its verdict, and a run held back by its loader."""
+    samples = tuple(Sample(at=float(t), temperature_c=50.0 + t, power_w=300.0) for t in range(30))
+    soak = result(phase="sustained", blocks=blocks(5000, count=40), telemetry=(Telemetry(samples=samples),))
+    loader = (LoaderTrial(workers=4, images_per_s=950.0),)
+    diagnosis = Diagnosis(device_images_per_s=4000.0, loader=loader, bytes_per_image=3072)
+    return run(
+        *(result(speed, batch=batch) for batch, speed in ((32, 2000), (64, 4900), (128, 5000))),
+        replace(soak, status="failed", cause="interrupted", error="Interrupted.", images_per_s=None, score=None),
+        diagnose(result(900, model="timm:resnet18", diagnosis=diagnosis, settings=Settings(arithmetic="FP16"))),
+        verdicts=(Verdict(device=device(), workload="resnet50", cause="heat", explanation="Clean its <fan>."),),
+    )

@@ -25,7 +25,7 @@ def planning(monkeypatch, tmp_path, capsys):
     from insights.worker.serve import probe
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("insights.run.discover._ask", lambda crew, name, timeout: probe(name))
+    monkeypatch.setattr("insights.runner.discover._ask", lambda pool, name, timeout: probe(name))
     return lambda *words: (main(list(map(str, words))), "".join(capsys.readouterr()))
 
 

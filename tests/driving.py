@@ -1,4 +1,4 @@
-"""Two ways to measure in a test: the real command in a process, or a worker's job in this one."""
+"""Two ways to measure in a test: the real command in a process, or a worker's task in this one."""
 
 import contextlib
 import json
@@ -14,11 +14,11 @@ from pathlib import Path
 
 import psutil
 
-from insights import protocol
-from insights.case import Case
-from insights.result import Result
-from insights.run.discover import describe
-from insights.run.watch import Recording
+from insights.results.case import Case
+from insights.results.result import Result
+from insights.runner import protocol
+from insights.runner.discover import describe
+from insights.runner.supervisor import Recording
 
 ROOT = Path(__file__).parents[1]
 MAIN = str(ROOT / "main.py")
@@ -120,7 +120,7 @@ class Line:
         self.send = recording.hear
 
 
-def perform(dataset=None, source=None, backend="cpu", task="measure", **fields):
+def perform(dataset=None, source=None, backend="cpu", action="measure", **fields):
     """A case's result, or the worker's last word where there is no result to make."""
     import backends
     from insights.worker import serve
@@ -129,9 +129,9 @@ def perform(dataset=None, source=None, backend="cpu", task="measure", **fields):
     device = backends.load(backend).devices()[0]
     shared = {name: getattr(case, name) for name in ("model", "mode", "dtype", "batch", "tier", "phase")}
     draft = Result(status="failed", devices=(describe(device),), **shared)
-    job = protocol.Job(task, case, device, draft, source and os.fsencode(source), dataset)
-    recording = Recording(job, list)
-    outcome = serve.perform(job, Line(recording))
+    task = protocol.Task(action, case, device, draft, source and os.fsencode(source), dataset)
+    recording = Recording(task, list)
+    outcome = serve.perform(task, Line(recording))
     recording.hear(outcome)
     recording.outcome = outcome
-    return recording.result() if task == "measure" else outcome
+    return recording.result() if action == "measure" else outcome

@@ -8,14 +8,9 @@ from driving import ROOT
 import backends
 
 FILES = sorted(path.relative_to(ROOT) for folder in ("insights", "backends") for path in (ROOT / folder).rglob("*.py"))
-LAYERS = {
-    "cli": {"run", "views", "inputs", "analysis"},
-    "inputs": {"analysis"},
-    "views": {"inputs", "analysis"},
-    "run": set(),
-    "analysis": set(),
-    "worker": set(),
-}
+# Each part of `insights` may import only those before it. Nothing imports the worker.
+LAYERS = ["errors", "text", "results", "tables", "datasets", "leaderboard", "analysis", "inputs"]
+LAYERS += ["runner", "api", "views", "cli", "worker"]
 
 
 def tree(path):
@@ -37,8 +32,8 @@ def offenders(is_forbidden):
 
 def test_imports_go_one_way():
     def upwards(place, name):
-        layer = name[1] if name[0] == "insights" else None
-        return layer in LAYERS and layer != place[1] and layer not in LAYERS.get(place[1], ())
+        own, other = place[1].removesuffix(".py") if place[0] == "insights" else None, name[1:2]
+        return name[0] == "insights" and own in LAYERS and other[0] in LAYERS[LAYERS.index(own) + 1 :]
 
     assert offenders(upwards) == []
 
@@ -62,7 +57,7 @@ def test_nothing_imports_a_network_client():
 
 def test_no_vendor_is_named_outside_backends():
     vendors = "|".join(word for name, maker in backends.REGISTRY.items() if name != "cpu" for word in (name, maker))
-    exempt = ("analysis", "names.py")  # it lists the words that people leave out of a device's name
+    exempt = ("leaderboard", "device_names.py")  # it lists the words that people leave out of a device's name
     ours = [path for path in FILES if path.parts[0] == "insights" and path.parts[1:] != exempt]
     for path, node in [(file, node) for file in ours for node in ast.walk(tree(file))]:
         if isinstance(node, ast.Constant) and isinstance(node.value, str):

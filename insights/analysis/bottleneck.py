@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from insights.result import Diagnosis, Result
-from insights.stats import WORTHWHILE
+from insights.results.result import Diagnosis, Result
+from insights.results.stats import WORTHWHILE
 from insights.text import count, figure
 
 EXPLAINED = 0.8  # a stage is the limit if the whole run reaches this share of its speed

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from insights.analysis.comparison import Comparison, Gap
-from insights.analysis.entries import Device, Entry, describe, differences
-from insights.analysis.names import listing
+from insights.analysis.entries import Column, Entry, differences
+from insights.leaderboard.device_names import listing
+from insights.results.key import describe
 from insights.text import count
 
 ARITHMETIC = {
@@ -29,7 +30,7 @@ def warnings(comparison: Comparison) -> list[str]:
 def notes(comparison: Comparison) -> list[str]:
     """The softer differences, and the credits."""
     found = []
-    changed: defaultdict[Device, defaultdict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+    changed: defaultdict[Column, defaultdict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for device, entry, baseline in _ratios(comparison):
         ours, theirs = ({"batch": e.batch, **e.conditions} for e in (entry, baseline))
         for name, value in ours.items():
@@ -49,7 +50,7 @@ def notes(comparison: Comparison) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _ratios(comparison: Comparison) -> Iterator[tuple[Device, Entry, Entry]]:
+def _ratios(comparison: Comparison) -> Iterator[tuple[Column, Entry, Entry]]:
     for line in comparison.lines:
         for device, entry in line.cells.items():
             if line.baseline and entry is not line.baseline:
@@ -57,7 +58,7 @@ def _ratios(comparison: Comparison) -> Iterator[tuple[Device, Entry, Entry]]:
 
 
 def _arithmetic(comparison: Comparison) -> Iterator[str]:
-    with_swin: defaultdict[tuple[Device, str | None, str, str], bool] = defaultdict(bool)
+    with_swin: defaultdict[tuple[Column, str | None, str, str], bool] = defaultdict(bool)
     for device, entry, baseline in _ratios(comparison):
         ours, theirs = entry.work.arithmetic, baseline.work.arithmetic
         if ours and theirs and ours != theirs:
@@ -99,7 +100,7 @@ def _hosts(comparison: Comparison) -> Iterator[str]:
 
 
 def _gaps(comparison: Comparison) -> Iterator[str]:
-    reasons: defaultdict[Device, Counter[str]] = defaultdict(Counter)
+    reasons: defaultdict[Column, Counter[str]] = defaultdict(Counter)
     for gap in comparison.gaps:
         # Beside other ratios, a model or mode that only one side ran is plain from the table.
         if not ({"model", "mode"} & set(differences(gap.entry, gap.nearest)) and comparison.mean(gap.device)):

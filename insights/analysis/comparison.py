@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from insights.analysis.entries import Device, Entry, Work, differences
-from insights.stats import TARGET_PERCENT
+from insights.analysis.entries import Column, Entry, Work, differences
+from insights.results.stats import TARGET_PERCENT
 
 Batches = list[Entry]  # one device on one workload, at each batch that it ran
 
@@ -16,17 +16,17 @@ Batches = list[Entry]  # one device on one workload, at each batch that it ran
 class Line:
     """One workload across the devices."""
 
-    cells: dict[Device, Entry]
+    cells: dict[Column, Entry]
     baseline: Entry | None
 
     @property
     def example(self) -> Entry:
         return self.baseline or next(iter(self.cells.values()))
 
-    def speedup(self, device: Device) -> float | None:
+    def speedup(self, device: Column) -> float | None:
         return self.cells[device].speed / self.baseline.speed if self.baseline and device in self.cells else None
 
-    def within_noise(self, device: Device) -> bool | None:
+    def within_noise(self, device: Column) -> bool | None:
         """Whether the difference is inside the two 95% intervals together. None where neither side has one."""
         entry, speedup = self.cells.get(device), self.speedup(device)
         if not (entry and speedup and self.baseline) or entry is self.baseline:
@@ -41,28 +41,28 @@ class Line:
 class Gap:
     """A workload of a device that has no ratio, and the baseline's workload nearest to it."""
 
-    device: Device
+    device: Column
     entry: Entry
     nearest: Entry
 
 
 @dataclass(frozen=True)
 class Comparison:
-    devices: tuple[Device, ...]
-    baseline: Device
+    devices: tuple[Column, ...]
+    baseline: Column
     lines: tuple[Line, ...]
     gaps: tuple[Gap, ...]
 
-    def speedups(self, device: Device) -> list[float]:
+    def speedups(self, device: Column) -> list[float]:
         return [speedup for line in self.lines if (speedup := line.speedup(device))]
 
-    def mean(self, device: Device) -> float | None:
+    def mean(self, device: Column) -> float | None:
         """The geometric mean over the workloads that the device shares with the baseline."""
         speedups = self.speedups(device)
         return None if not speedups else speedups[0] if len(speedups) == 1 else statistics.geometric_mean(speedups)
 
 
-def compare(devices: Sequence[Device], baseline: Device) -> Comparison:
+def compare(devices: Sequence[Column], baseline: Column) -> Comparison:
     anchors = _workloads(baseline)
     lines = {entry: Line({baseline: entry}, entry) for batches in anchors.values() for entry in batches}
     strays: dict[tuple[Work, int | None], Line] = {}
@@ -91,7 +91,7 @@ def _distance(entry: Entry, other: Entry) -> tuple[bool, int]:
     return "model" in found, len(found)
 
 
-def _workloads(device: Device) -> dict[Work, Batches]:
+def _workloads(device: Column) -> dict[Work, Batches]:
     groups: defaultdict[Work, defaultdict[int | None, list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for entry in device.entries:
         groups[entry.work][entry.batch].append(entry)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from insights.analysis.comparison import Comparison, Line
-from insights.analysis.entries import NONE, Device, differences
+from insights.analysis.entries import NONE, Column, differences
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Row:
+class Record:
     """One device on one workload, as JSON and CSV give it."""
 
     device: str
@@ -50,33 +50,33 @@ class Row:
     break_even_hours: float | None  # None beside `break_even_against`: buying never wins
 
 
-def per_year(speedup: float | None, device: Device, baseline: Device) -> float | None:
+def per_year(speedup: float | None, device: Column, baseline: Column) -> float | None:
     """The compound speed-up a year from the older of the two to the newer."""
     if not (speedup and device.year and baseline.year) or device.year == baseline.year:
         return None
     return float(speedup ** (1 / (device.year - baseline.year)))
 
 
-def value(speedup: float | None, device: Device, baseline: Device) -> float | None:
+def value(speedup: float | None, device: Column, baseline: Column) -> float | None:
     """Speed for the money, with the baseline's as 1."""
     return speedup * baseline.price / device.price if speedup and device.price and baseline.price else None
 
 
-def rows(comparison: Comparison, terms: Terms) -> list[Row]:
+def rows(comparison: Comparison, terms: Terms) -> list[Record]:
     return [row for line in comparison.lines for row in line_rows(comparison, line, terms)]
 
 
-def line_rows(comparison: Comparison, line: Line, terms: Terms) -> list[Row]:
+def line_rows(comparison: Comparison, line: Line, terms: Terms) -> list[Record]:
     return [_row(comparison, line, device, terms) for device in comparison.devices if device in line.cells]
 
 
-def _row(comparison: Comparison, line: Line, device: Device, terms: Terms) -> Row:
+def _row(comparison: Comparison, line: Line, device: Column, terms: Terms) -> Record:
     entry, speedup = line.cells[device], line.speedup(device)
     work = entry.work
     hours = terms.job / entry.speed / 3600 if terms.job and work.unit != "score" else None
     kwh = hours * entry.watts / 1000 if hours and entry.watts else None
     against, break_even = _break_even(line, device, terms)
-    return Row(
+    return Record(
         device=device.name,
         model=work.model,
         mode=work.mode,
@@ -112,7 +112,7 @@ def _row(comparison: Comparison, line: Line, device: Device, terms: Terms) -> Ro
     )
 
 
-def _break_even(line: Line, device: Device, terms: Terms) -> tuple[str | None, float | None]:
+def _break_even(line: Line, device: Column, terms: Terms) -> tuple[str | None, float | None]:
     """The hours of use after which owning has cost less than renting the same work, and what was to be rented.
 
     That is the same device if it has a rent, and otherwise whichever does this workload for the least.

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from insights.published import Figure, Source
-from insights.result import Result, Run
+from insights.leaderboard.published import Figure, Publication
+from insights.results.result import Result, Run
 from insights.text import count, shape
 
 NONE = "none"  # known to be absent, where None is unknown
@@ -41,7 +41,7 @@ class Entry:
     score: float | None = None
     interval_percent: float | None = None
     watts: float | None = None
-    source: Source | None = None
+    source: Publication | None = None
     conditions: dict[str, str] = field(default_factory=dict)  # may differ across a ratio, but the reader should know
     repeats: int = 1
 
@@ -52,7 +52,7 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False)
-class Device:
+class Column:
     """One column of a comparison."""
 
     name: str
@@ -63,13 +63,6 @@ class Device:
     year: int | None = None
     price: float | None = None
     price_per_hour: float | None = None
-
-
-def describe(result: Result) -> str:
-    """A result's workload in a few words."""
-    size = shape(result.workload.input) if result.workload and not result.workload.version else None
-    data = f"on {result.dataset.name}" if result.dataset else None
-    return " ".join(filter(None, (result.phase, result.model, size, data, result.mode, result.dtype, result.tier)))
 
 
 def mentions(entry: Entry, words: str) -> bool:

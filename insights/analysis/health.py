@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 
-from insights.result import Result, Sample, Telemetry
-from insights.stats import TARGET_PERCENT
+from insights.results.result import Result, Sample, Telemetry
+from insights.results.stats import TARGET_PERCENT
 
 THROTTLED_SHARE = 0.1
 BUSY_HOST_PERCENT = 25.0

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from insights.result import Result, Run
+from insights.results.result import Result, Run
 
 NEAR_BEST = 0.95
 

@@ -5,9 +5,9 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
-from insights import published
-from insights.published import Figure
-from insights.result import Result
+from insights.leaderboard import published
+from insights.leaderboard.published import Figure
+from insights.results.result import Result
 from insights.workloads import SCORE_MODEL, score_factor
 
 NEAREST = 5

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from insights.analysis import bottleneck, health, matrix, thermal
-from insights.result import Run
+from insights.results.result import Run
 
 
 def review(run: Run) -> Run:

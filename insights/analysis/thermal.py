@@ -7,15 +7,15 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from insights import stats
 from insights.analysis.health import BUSY_HOST_PERCENT, THROTTLED_SHARE, mean
-from insights.result import DeviceInfo, Result, Run, Sample, Verdict
+from insights.results import stats
+from insights.results.result import DeviceInfo, Result, Run, Sample, Verdict
 from insights.text import shape
 
 NOTICEABLE_PERCENT = 3.0
 HOT_C = 83.0  # only where the device does not say why it slowed
 DISTURBED = "Something held its cold phase back, which could hide a fade: stop other programs and measure again."
-Cause = Literal["healthy", "heat", "power", "host", "unknown"]
+Finding = Literal["healthy", "heat", "power", "host", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _judge(card: Card, everyone: Sequence[Card], tolerance: float | None, missin
     ]
     behind_cold, behind_twins = (max((gap for gap, _ in gaps), default=None) for gaps in (own, against))
     broken = next((result for result in card.phases.values() if not result.ok), None)
-    cause: Cause = "unknown"
+    cause: Finding = "unknown"
     worst, sentences = 0.0, []
     allowed = NOTICEABLE_PERCENT if tolerance is None else tolerance
     disturbed = _cold_shortfall(card) > max(NOTICEABLE_PERCENT, allowed)
@@ -123,7 +123,7 @@ def _gaps(behind_cold: float | None, behind_twins: float | None) -> str:
     return f"It ended {' and '.join(parts)}."
 
 
-def _cause(soak: Result, cold: Result | None, slowed: bool) -> tuple[Cause, str]:
+def _cause(soak: Result, cold: Result | None, slowed: bool) -> tuple[Finding, str]:
     late, early = _samples(soak, late=True), _samples(cold) if cold else ()
     heat, capped, brake = (mean(late, f"throttled_{reason}") for reason in ("thermal", "power", "hardware"))
     temperature, power, load = (mean(late, name) for name in ("temperature_c", "power_w", "host_other_percent"))

@@ -11,7 +11,7 @@ from insights.cli.options import flag, number, parse, program, several, whole
 from insights.errors import UsageError
 
 if TYPE_CHECKING:
-    from insights.analysis.entries import Device
+    from insights.analysis.entries import Column
 
 Named = tuple[tuple[str, float], ...]
 _PER_DEVICE = {"--price": "price", "--price-per-hour": "price_per_hour", "--year": "year"}
@@ -37,7 +37,7 @@ def _named(name: str, convert: Callable[[str], float], help: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Options(Formats):
+class CompareOptions(Formats):
     files: Sequence[str] = flag(
         (),
         "files",
@@ -63,7 +63,7 @@ class Options(Formats):
 
 def main(arguments: Sequence[str]) -> int:
     description = "Compare devices, and judge whether an upgrade pays."
-    options = parse(Options, _gathered(arguments), "compare", description, _EXAMPLES.format(program()))
+    options = parse(CompareOptions, _gathered(arguments), "compare", description, _EXAMPLES.format(program()))
     name = options.chosen(options.files)
 
     from insights.analysis import caveats, economics
@@ -88,7 +88,7 @@ def main(arguments: Sequence[str]) -> int:
     if name == "json":
         save_json(document, options.output)
     elif name == "csv":
-        deliver(export.csv_text([field.name for field in fields(economics.Row)], rows), options.output)
+        deliver(export.csv_text([field.name for field in fields(economics.Record)], rows), options.output)
         for warning in warnings:
             output.note(f"warning: {warning}")
     elif name:
@@ -115,7 +115,7 @@ def _gathered(arguments: Sequence[str]) -> list[str]:
     return [f"{name}={','.join(given)}" for name, given in values.items()] + kept
 
 
-def _priced(devices: "list[Device]", options: Options) -> "list[Device]":
+def _priced(devices: "list[Column]", options: CompareOptions) -> "list[Column]":
     from insights.inputs.sources import pick
 
     for name, field in _PER_DEVICE.items():
@@ -125,7 +125,7 @@ def _priced(devices: "list[Device]", options: Options) -> "list[Device]":
     return devices
 
 
-def _narrowed(devices: "list[Device]", only: str) -> "list[Device]":
+def _narrowed(devices: "list[Column]", only: str) -> "list[Column]":
     from insights.analysis.entries import mentions
 
     if not only.strip():

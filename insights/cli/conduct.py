@@ -10,23 +10,24 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from backends import host
-from insights import __version__, store
+from insights import __version__
 from insights.analysis.review import review
 from insights.cli import INTERRUPTED, output
 from insights.cli.flags import RunOptions
 from insights.datasets import Index, open_dataset
 from insights.errors import UsageError
-from insights.plan import pending_groups, plan
-from insights.request import Request
-from insights.result import Machine, Run
-from insights.run import discover
-from insights.run.crew import Crew
-from insights.run.session import Session
-from insights.suites import Entry
+from insights.results import store
+from insights.results.result import Machine, Run
+from insights.runner import discover
+from insights.runner.plan import pending_groups, plan
+from insights.runner.pool import Pool
+from insights.runner.request import Request
+from insights.runner.session import Session
 from insights.text import count
 from insights.views.overview import planned
 from insights.views.progress import Progress
 from insights.views.screen import screen
+from insights.workloads.suites import Member
 
 LINGER_SECONDS = 6.0
 
@@ -34,7 +35,7 @@ LINGER_SECONDS = 6.0
 def conduct(
     options: RunOptions,
     request: Request,
-    entries: Sequence[Entry],
+    entries: Sequence[Member],
     sources: dict[str, Path],
     backend: str | None,
     earlier: Run | None,
@@ -47,9 +48,9 @@ def conduct(
     interrupted, tolerance = False, getattr(options, "tolerance", None)
     with Progress(sys.stderr, quiet=bool(request.cluster.rank), verbose=options.verbose) as progress:
         dataset = _index(options, progress) if options.data else None
-        with contextlib.closing(Crew(preload, progress.note if options.verbose else None)) as crew:
+        with contextlib.closing(Pool(preload, progress.note if options.verbose else None)) as pool:
             progress.stage("Starting PyTorch and looking for devices", None)
-            found, notes = discover.choose(crew, backend, options.timeout)
+            found, notes = discover.choose(pool, backend, options.timeout)
             machine = discover.machine(found)
             if earlier:
                 _require_same_machine(earlier.machine, machine)
@@ -70,7 +71,7 @@ def conduct(
             for note in notes:
                 progress.note(note)
             session = Session(
-                crew,
+                pool,
                 found.devices,
                 run,
                 path,

@@ -8,19 +8,21 @@ from insights.cli.options import json_flag, parse
 
 
 @dataclass(frozen=True)
-class Options:
+class DevicesOptions:
     json: bool = json_flag()
 
 
 def main(arguments: list[str]) -> int:
-    options = parse(Options, arguments, "devices", "Lists the devices, and how to get each backend that is missing.")
+    options = parse(
+        DevicesOptions, arguments, "devices", "Lists the devices, and how to get each backend that is missing."
+    )
     import backends
-    from insights.run.crew import Crew
-    from insights.run.discover import probe
+    from insights.runner.discover import probe
+    from insights.runner.pool import Pool
     from insights.views.devices import devices
 
-    with contextlib.closing(Crew()) as crew:
-        found = list(probe(crew, backends.REGISTRY))
+    with contextlib.closing(Pool()) as pool:
+        found = list(probe(pool, backends.REGISTRY))
     if not options.json:
         output.print_screen(devices(found, backends.REGISTRY))
         return 0

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, get_args
 
 import backends
-from insights.case import INPUTS, PRECISIONS, Cache, Loading, Mode, Scaler, Tier
 from insights.cli.options import choice, flag, json_flag, number, several, whole
 from insights.errors import UsageError
-from insights.request import Cluster, Request
-from insights.suites import SUITES
+from insights.results.case import INPUTS, PRECISIONS, Cache, Loading, Mode, Scaler, Tier
+from insights.runner.request import Cluster, Request
 from insights.text import plain
+from insights.workloads.suites import SUITES
 
 MOST_WORKERS_BY_DEFAULT = 16
 Items = tuple[Any, ...]

@@ -83,6 +83,6 @@ def deliver_document(parts: "Sequence[Part]", name: str, path: Path | None) -> N
 
 
 def save_json(document: Any, path: Path | None) -> None:
-    from insights import store
+    from insights.results import store
 
     deliver(store.dumps(document).decode(), path)

@@ -15,13 +15,13 @@ from insights.errors import RunError, UsageError
 from insights.text import count
 
 if TYPE_CHECKING:
-    from insights.analysis.ranking import Standing
+    from insights.leaderboard.ranking import Standing
 
 RAW = "raw"  # the site's folder of submitted files, each named by its digest
 
 
 @dataclass(frozen=True)
-class Options:
+class LeaderboardOptions:
     folder: Path | None = flag(
         None,
         "folder",
@@ -44,12 +44,14 @@ class Options:
 
 
 def main(arguments: Sequence[str]) -> int:
-    options = parse(Options, arguments, "leaderboard", "Print the ranking, or build its Markdown tables and its site.")
+    options = parse(
+        LeaderboardOptions, arguments, "leaderboard", "Print the ranking, or build its Markdown tables and its site."
+    )
     if options.folder and not os.path.isdir(options.folder):
         raise UsageError(f"{options.folder} is not a folder. Name the folder that holds the submissions.")
 
-    from insights import published, store
-    from insights.inputs import submissions
+    from insights.leaderboard import published, submissions
+    from insights.results import store
     from insights.views import leaderboard as view
 
     folder = options.folder or (submissions.FOLDER if submissions.FOLDER.is_dir() else published.RESULTS)
@@ -87,9 +89,9 @@ def _plain(standing: "Standing") -> dict[str, object]:
 
 def _collect(files: Sequence[Path], raw: Path | None) -> "tuple[list[Standing], list[dict[str, object]]]":
     """The standings and the rejected files. Accepted ones are copied to `raw`, and its stale copies removed."""
-    from insights import published, store
-    from insights.analysis.ranking import Board
-    from insights.inputs import submissions
+    from insights.leaderboard import published, submissions
+    from insights.leaderboard.ranking import Board
+    from insights.results import store
 
     board, rejected, kept = Board(), [], set()
     if raw:

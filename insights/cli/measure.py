@@ -7,14 +7,14 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from insights import catalog
 from insights.cli import flags
 from insights.cli.flags import RunOptions
 from insights.errors import UsageError
-from insights.request import Request
+from insights.runner.request import Request
+from insights.workloads import names
 
 if TYPE_CHECKING:
-    from insights.result import Run
+    from insights.results.result import Run
 
 # Options that say where things are or how to report, and so leave a file's cases as they are.
 BESIDE_RESUME = {"resume", "output", "json", "verbose", "timeout", "no_sensors", "dry_run", "tolerance", "suite"}
@@ -25,7 +25,7 @@ def measure(options: RunOptions) -> int:
     request, backend = flags.request(options), flags.backend(options)
     entries, sources = request.entries()
 
-    from insights import store
+    from insights.results import store
 
     earlier = None
     if options.resume:
@@ -80,5 +80,5 @@ def _sources_again(models: list[str], given: dict[str, Path]) -> dict[str, Path]
     for model in set(models) - given.keys():
         if not os.path.isfile(model.rpartition(":")[0]):
             raise UsageError(f"Result files hold no paths. Add -mt PATH/{model} to say where that model is.")
-        given[model] = catalog.resolve(model, standard=False)[1] or Path()
+        given[model] = names.resolve(model, standard=False)[1] or Path()
     return given

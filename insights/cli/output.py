@@ -54,7 +54,7 @@ def error(message: str) -> None:
 
 
 def save(path: Path, content: str) -> None:
-    from insights import store
+    from insights.results import store
 
     store.require_writable(path)
     try:

@@ -10,15 +10,15 @@ from insights.cli.options import flag, parse
 
 
 @dataclass(frozen=True)
-class Options(Formats):
+class ShowOptions(Formats):
     file: Path = flag(Path(), "file", metavar="FILE", help="a result file")
 
 
 def main(arguments: Sequence[str]) -> int:
-    options = parse(Options, arguments, "show", "Print a saved result, or write it as a report.")
+    options = parse(ShowOptions, arguments, "show", "Print a saved result, or write it as a report.")
     name = options.chosen([options.file])
 
-    from insights import store
+    from insights.results import store
 
     run = store.read(options.file)
     if name == "table":

@@ -13,7 +13,7 @@ from insights.text import plain
 
 
 @dataclass(frozen=True)
-class Options:
+class SubmitOptions:
     file: Path = flag(Path(), "file", metavar="FILE", help="a result file with a resnet50 score")
     note: str = flag("", "--note", metavar="TEXT", help="a public remark, such as 'power limit 300 W'")
     output: Path | None = flag(
@@ -30,11 +30,11 @@ class Options:
 
 def main(arguments: Sequence[str]) -> int:
     description = "Check a result, show what would become public, and write the file for a pull request."
-    options = parse(Options, arguments, "submit", description)
+    options = parse(SubmitOptions, arguments, "submit", description)
 
-    from insights import store
-    from insights.analysis.rules import MOST_CHARACTERS
-    from insights.inputs import submissions
+    from insights.leaderboard import submissions
+    from insights.leaderboard.rules import MOST_CHARACTERS
+    from insights.results import store
     from insights.views import submission as view
 
     if len(note := plain(options.note)) > MOST_CHARACTERS:

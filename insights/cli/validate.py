@@ -12,7 +12,7 @@ from insights.errors import UsageError
 
 
 @dataclass(frozen=True)
-class Options:
+class ValidateOptions:
     files: Sequence[Path] = flag(
         (), "files", type=Path, nargs="+", metavar="FILE", help="a result, or a folder of them"
     )
@@ -27,14 +27,14 @@ class Options:
 
 def main(arguments: Sequence[str]) -> int:
     description = "Recompute every figure of a result, and check it against the leaderboard's rules."
-    options = parse(Options, arguments, "validate", description, "The exit status is 1 if a file is rejected.")
+    options = parse(ValidateOptions, arguments, "validate", description, "The exit status is 1 if a file is rejected.")
     if missing := [path for path in options.files if not os.path.exists(path)]:
         raise UsageError(f"{missing[0]} does not exist. Check the path.")
     if options.against and not os.path.isdir(options.against):
         raise UsageError(f"--against {options.against} is not a folder. Name a folder of submissions.")
 
-    from insights import store
-    from insights.inputs import submissions
+    from insights.leaderboard import submissions
+    from insights.results import store
     from insights.views.submission import verdicts
 
     found = [file for path in options.files for file in (store.result_files(path) if path.is_dir() else [path])]

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from insights.datasets.names import Role, fold, is_image, public, role_of
-from insights.tables import Table, name_key, quoted
+from insights.tables.reader import Table, name_key, quoted
 
 _FILE: tuple[str, ...] = ("file", "filename", "fname", "path", "filepath", "filepaths", "image", "img")
 _FILE += tuple(image + part for image in ("image", "img") for part in ("path", "name", "file", "filename", "id"))

@@ -11,7 +11,7 @@ from insights.datasets.index import Index
 from insights.datasets.locate import Locator
 from insights.datasets.names import Role, fold, some
 from insights.errors import UsageError
-from insights.tables import Table, quoted, read_table
+from insights.tables.reader import Table, quoted, read_table
 
 MAX_BYTES = 512 * 2**20
 # What data frames and spreadsheets write for no value. `None` and `NA` are not here, as they can be classes.

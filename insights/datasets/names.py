@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Literal
 
-from insights.tables import name_key
+from insights.tables.reader import name_key
 
 Role = Literal["train", "validation", "test"]
 

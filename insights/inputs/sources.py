@@ -7,17 +7,18 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from insights import published, store
-from insights.analysis import entries, names
-from insights.analysis.entries import Device
+from insights.analysis import entries
+from insights.analysis.entries import Column
 from insights.errors import UsageError
 from insights.inputs import user_csv
-from insights.result import Result, Run
+from insights.leaderboard import device_names, published
+from insights.results import store
+from insights.results.result import Result, Run
 
 
 @dataclass
 class Loaded:
-    devices: list[Device] = field(default_factory=list)
+    devices: list[Column] = field(default_factory=list)
     runs: dict[str, Run] = field(default_factory=dict)  # by file, for the charts of a report
     skipped: list[str] = field(default_factory=list)  # why a file in a folder was passed over
 
@@ -69,7 +70,7 @@ def _load_run(path: Path, loaded: Loaded) -> None:
     loaded.devices += devices_of(run, str(path))
 
 
-def devices_of(run: Run, file: str) -> list[Device]:
+def devices_of(run: Run, file: str) -> list[Column]:
     """A column for each device of a run. Twins in one machine are told apart by their label or index."""
     groups: defaultdict[tuple[str, tuple[int, ...]], list[Result]] = defaultdict(list)
     for result in run.results:
@@ -80,16 +81,16 @@ def devices_of(run: Run, file: str) -> list[Device]:
         place = results[0].devices[0].label or "#" + ",".join(map(str, indices))
         found = tuple(entries.measured(run, result) for result in results if result.ok)
         failures = tuple(result for result in results if not result.ok)
-        devices.append(Device(f"{name} {place}" if twins[name] > 1 else name, found, (name,), (file,), failures))
+        devices.append(Column(f"{name} {place}" if twins[name] > 1 else name, found, (name,), (file,), failures))
     return devices
 
 
 @cache
-def _catalogue() -> dict[str, Device]:
+def _catalogue() -> dict[str, Column]:
     """Every bundled device under its shortest name, with its rows from all tables."""
     cards: defaultdict[str, list[tuple[str, entries.Entry]]] = defaultdict(list)
     for figure in (*published.classic(), *published.timm(), *published.resnet()):
-        cards[names.card(figure.device_name)].append((figure.device_name, entries.published(figure)))
+        cards[device_names.card(figure.device_name)].append((figure.device_name, entries.published(figure)))
     for run in published.verified():
         for result in run.results:
             if result.ok:  # by its whole name: with 40 GB and with 80, an A100 is two devices
@@ -98,26 +99,28 @@ def _catalogue() -> dict[str, Device]:
     for rows in cards.values():
         spellings = tuple(dict.fromkeys(name for name, _ in rows))
         name = min(spellings, key=len)
-        catalogue[name] = Device(name, tuple(entry for _, entry in rows), spellings)
+        catalogue[name] = Column(name, tuple(entry for _, entry in rows), spellings)
     return catalogue
 
 
-def bundled(typed: str) -> Device:
+def bundled(typed: str) -> Column:
     catalogue = _catalogue()
-    name = names.find(typed, {name: device.aliases for name, device in catalogue.items()})
+    name = device_names.find(typed, {name: device.aliases for name, device in catalogue.items()})
     if name is None:
-        raise UsageError(f"{typed!r} is neither a file nor a bundled device. Those are: {names.listing(catalogue)}.")
+        raise UsageError(
+            f"{typed!r} is neither a file nor a bundled device. Those are: {device_names.listing(catalogue)}."
+        )
     return replace(catalogue[name])  # a column of its own, even when it is named twice
 
 
-def _joined(devices: list[Device]) -> list[Device]:
+def _joined(devices: list[Column]) -> list[Column]:
     """Join one device's result files where they hold different workloads, such as an FP32 file and an FP16 file.
 
     Files with the same workload stay apart, and so do all files of a lone device: those are a before and an after.
     """
     if len({device.name for device in devices}) == 1:
         return devices
-    joined: list[Device] = []
+    joined: list[Column] = []
     latest: dict[str, int] = {}
     for device in devices:
         if device.files and all(entry.origin == "measured" for entry in device.entries):
@@ -135,7 +138,7 @@ def _joined(devices: list[Device]) -> list[Device]:
     return joined
 
 
-def _told_apart(devices: list[Device]) -> list[Device]:
+def _told_apart(devices: list[Column]) -> list[Column]:
     """Columns of one name get their file's name, and a number if that is not enough."""
     alike = Counter(device.name for device in devices)
     seen: Counter[str] = Counter()
@@ -148,7 +151,7 @@ def _told_apart(devices: list[Device]) -> list[Device]:
     return named
 
 
-def pick(typed: str, devices: Sequence[Device], flag: str) -> Device:
+def pick(typed: str, devices: Sequence[Column], flag: str) -> Column:
     """The device that a flag names, loosely or by its file."""
     by_name = {device.name: device for device in devices}
     if typed in by_name:
@@ -157,7 +160,9 @@ def pick(typed: str, devices: Sequence[Device], flag: str) -> Device:
     from_file = [d for d in devices if any(path in (Path(file), Path(Path(file).name)) for file in d.files)]
     if len(from_file) == 1:
         return from_file[0]
-    name = names.find(typed, {device.name: (device.name, *device.aliases) for device in devices})
+    name = device_names.find(typed, {device.name: (device.name, *device.aliases) for device in devices})
     if name is None:
-        raise UsageError(f"{flag}: {typed!r} is not among the devices compared. Choose from: {names.listing(by_name)}.")
+        raise UsageError(
+            f"{flag}: {typed!r} is not among the devices compared. Choose from: {device_names.listing(by_name)}."
+        )
     return by_name[name]

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from insights.analysis.entries import Device, Entry, Unit, Work
-from insights.cells import read_numbers
+from insights.analysis.entries import Column, Entry, Unit, Work
 from insights.errors import UsageError
-from insights.tables import Row, Table, quoted, read_table
+from insights.tables.numbers import read_numbers
+from insights.tables.reader import Row, Table, quoted, read_table
 from insights.workloads import SCORE_MODEL, score_factor
 
 MOST_ROWS = 5000
@@ -42,7 +42,7 @@ _MODES = {"training": "train", "inference": "infer"}
 _UNSTATED = {"", "-", "n/a", "#n/a", "null"}
 
 
-def read(path: Path) -> list[Device]:
+def read(path: Path) -> list[Column]:
     table = read_table(path, known=[*_WORDS, *_NUMBERS, *(name for names in _ALIASES.values() for name in names)])
     columns = _columns(table)
     rows: list[Row] = []
@@ -54,7 +54,7 @@ def read(path: Path) -> list[Device]:
         raise UsageError(f"{path} has column names but no rows. Add a row for each device.")
     numeric = {name: columns[name] for name in _NUMBERS if name in columns}
     numbers = read_numbers(table, rows, numeric.values(), durations=[columns.get("seconds", -1)])
-    devices: dict[str, Device] = {}
+    devices: dict[str, Column] = {}
     entries: dict[str, list[Entry]] = {}
     spellings: dict[str, str] = {}
     for position, row in enumerate(rows):
@@ -66,7 +66,7 @@ def read(path: Path) -> list[Device]:
             words["model"] = spellings.setdefault(words["model"].casefold(), words["model"])
         figures = _checked(table, row, {name: numbers[column][position] for name, column in numeric.items()})
         key = words["device"].casefold()
-        devices[key] = _priced(table, row, devices.get(key) or Device(words["device"], (), files=(str(path),)), figures)
+        devices[key] = _priced(table, row, devices.get(key) or Column(words["device"], (), files=(str(path),)), figures)
         entries.setdefault(key, []).append(_entry(table, row, words, figures))
     return [replace(device, entries=tuple(entries[key])) for key, device in devices.items()]
 
@@ -96,7 +96,7 @@ def _checked(table: Table, row: Row, figures: dict[str, float | None]) -> dict[s
     return given
 
 
-def _priced(table: Table, row: Row, device: Device, figures: dict[str, float]) -> Device:
+def _priced(table: Table, row: Row, device: Column, figures: dict[str, float]) -> Column:
     """A year or a price on any of a device's rows holds for all of them."""
     changes: dict[str, Any] = {name: figures[name] for name in _OF_A_DEVICE if name in figures}
     for name, value in changes.items():

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from insights import stats
-from insights.result import Result
+from insights.results import stats
+from insights.results.result import Result
 from insights.text import clock, figure
 from insights.views.console import line
 

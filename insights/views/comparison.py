@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from insights.analysis import caveats, economics
 from insights.analysis.comparison import Comparison, Line
-from insights.analysis.economics import Row, Terms
-from insights.analysis.entries import NONE, Device, Entry, Work
+from insights.analysis.economics import Record, Terms
+from insights.analysis.entries import NONE, Column, Entry, Work
 from insights.text import count, figure
 from insights.views.document import Bars, Grid, Heading, Paragraph, Part, remarks
 
@@ -40,7 +40,7 @@ def _change(speedup: float) -> str:
     return f"{100 * (speedup - 1):+,.1f}%".replace("-0.0%", "+0.0%")
 
 
-def _mean_change(comparison: Comparison, device: Device) -> str:
+def _mean_change(comparison: Comparison, device: Column) -> str:
     if device is comparison.baseline or not (mean := comparison.mean(device)):
         return ""
     noisy = all(line.within_noise(device) for line in comparison.lines if line.speedup(device))
@@ -142,7 +142,7 @@ def _units(comparison: Comparison) -> list[str]:
 def _table(comparison: Comparison, labels: list[tuple[str, str]]) -> Grid:
     scored, mixed = _all_scored(comparison), len(_units(comparison)) > 1
 
-    def cell(line: Line, device: Device) -> str:
+    def cell(line: Line, device: Column) -> str:
         if device not in line.cells:
             return "-"
         value, unit = _shown(line.cells[device], scored)
@@ -200,7 +200,7 @@ def _charts(comparison: Comparison, labels: list[tuple[str, str]]) -> Iterator[P
 def _money(comparison: Comparison, terms: Terms, labels: list[tuple[str, str]]) -> Iterator[Part]:
     if not (terms.job or any(device.price or device.price_per_hour for device in comparison.devices)):
         return
-    every: list[Row] = []
+    every: list[Record] = []
     for line, label in zip(comparison.lines, labels, strict=True):
         rows = economics.line_rows(comparison, line, terms)
         timed = line.example.work.unit == "seconds"
@@ -240,7 +240,7 @@ def _duration(hours: float | None) -> str:
     )
 
 
-def _verdict(row: Row, terms: Terms) -> str:
+def _verdict(row: Record, terms: Terms) -> str:
     rented = "it" if row.break_even_against == row.device else row.break_even_against
     if row.break_even_hours is None:
         return f"Buying {row.device} never beats renting {rented}: its electricity alone costs more."
@@ -249,7 +249,7 @@ def _verdict(row: Row, terms: Terms) -> str:
     return f"Buying {row.device} beats renting {rented} after {hours} hours of use, {power} electricity."
 
 
-def _money_notes(rows: list[Row], terms: Terms, workloads: int) -> Iterator[str]:
+def _money_notes(rows: list[Record], terms: Terms, workloads: int) -> Iterator[str]:
     if not terms.job:
         yield "Add --job N for the time and cost of N images (of N runs, where the CSV gives seconds)."
     if terms.electricity is None and any(row.watts for row in rows):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from insights.analysis import bottleneck
-from insights.result import Result
+from insights.results.result import Result
 from insights.text import clock, count, figure
 from insights.views.console import bars, facts, line
 

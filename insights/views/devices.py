@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.console import Group, RenderableType
 
-from insights.protocol import Found
+from insights.runner.protocol import Found
 from insights.text import memory
 from insights.views.console import facts, line
 

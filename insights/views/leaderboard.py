@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from insights.analysis.ranking import Standing, views
-from insights.case import PRECISIONS
+from insights.leaderboard.ranking import Standing, views
+from insights.results.case import PRECISIONS
 from insights.text import count, figure, plain
 from insights.views.document import Grid, Heading, Paragraph, Part
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from rich.console import Group, RenderableType
 
 from insights.analysis import matrix, neighbours
-from insights.case import INPUTS, Case
-from insights.published import Source
-from insights.result import Machine, Result, Run
+from insights.leaderboard.published import Publication
+from insights.results.case import INPUTS, Case
+from insights.results.result import Machine, Result, Run
 from insights.text import clock, count, figure, shape
 from insights.views.console import bars, facts, line, table
 from insights.workloads import WORKLOADS
@@ -117,7 +117,7 @@ def published(results: Sequence[Result]) -> Iterator[RenderableType]:
 
 
 def sources(results: Sequence[Result]) -> Iterator[RenderableType]:
-    used: dict[Source, set[str]] = {}
+    used: dict[Publication, set[str]] = {}
     for row in (row for result in results for row in neighbours.published_beside(result)):
         used.setdefault(row.source, set()).add(row.device)
     if used:

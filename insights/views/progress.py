@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 
-from insights.result import Result
+from insights.results.result import Result
 from insights.text import clock, figure, plain
 from insights.views import charts
 from insights.views.console import console, line

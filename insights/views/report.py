@@ -6,8 +6,8 @@ from itertools import accumulate
 from pathlib import PurePath
 
 from insights.analysis import bottleneck, matrix
-from insights.analysis.entries import describe
-from insights.result import Result, Run
+from insights.results.key import describe
+from insights.results.result import Result, Run
 from insights.text import count, figure, memory, shape
 from insights.views.document import Bars, Curves, Facts, Grid, Heading, Paragraph, Part, remarks
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from insights import published, stats
 from insights.analysis import health, neighbours
-from insights.result import Check, Errors, Result, Scaling
+from insights.leaderboard import published
+from insights.results import stats
+from insights.results.result import Check, Errors, Result, Scaling
 from insights.text import count, figure, memory, shape
 from insights.views.charts import Large
 from insights.views.console import bars, facts, line

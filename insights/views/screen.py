@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
 
-from insights.case import title
-from insights.result import Result, Run
+from insights.results.case import title
+from insights.results.result import Result, Run
 from insights.text import count, memory
 from insights.views import data, overview, score
 from insights.views.console import facts, line

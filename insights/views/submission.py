@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from insights.analysis.entries import describe
-from insights.inputs.submissions import FOLDER, Review
-from insights.result import Result
-from insights.store import Submission
+from insights.leaderboard.submissions import FOLDER, Review
+from insights.results.key import describe
+from insights.results.result import Result
+from insights.results.store import Submission
 from insights.text import count, figure, plain
 from insights.views.document import Facts, Heading, Paragraph, Part, remarks
 from insights.views.report import machine

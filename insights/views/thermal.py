@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from insights.analysis.thermal import Card, cards
-from insights.result import Run, Verdict
+from insights.results.result import Run, Verdict
 from insights.text import figure
 from insights.views import charts, overview
 from insights.views.console import line, table

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock, Bottleneck
 
-from insights.result import Check, Errors
+from insights.results.result import Check, Errors
 from insights.worker.failure import Failure
 from insights.worker.network import Batch
 from insights.worker.rig import Rig

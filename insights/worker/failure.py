@@ -2,8 +2,8 @@
 
 import re
 
-from insights.case import Ingredient
-from insights.result import Cause, Check
+from insights.results.case import Ingredient
+from insights.results.result import Cause, Check
 
 
 class Failure(Exception):

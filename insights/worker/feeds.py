@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 
 from insights.worker.failure import Failure
-from insights.worker.models import SEED
+from insights.worker.jobs.vision import SEED
 from insights.worker.network import Batch
 from insights.worker.rig import Rig
 from insights.worker.step import Step

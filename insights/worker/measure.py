@@ -8,15 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from insights import stats
-from insights.result import Errors, Latency, Result, Scaling, Settings
+from insights.results import stats
+from insights.results.result import Errors, Latency, Result, Scaling, Settings
 from insights.text import count
-from insights.worker import diagnosis, feeds, realdata, recipe
+from insights.worker import feeds, tuning
 from insights.worker.check import Reference
+from insights.worker.data import diagnosis, epochs
 from insights.worker.failure import Failure
+from insights.worker.model_cost import out_of_memory
 from insights.worker.rig import Rig
 from insights.worker.step import Step
-from insights.worker.survey import out_of_memory
 from insights.worker.timing import Timer
 from insights.worker.trial import Trial
 from insights.workloads import SCORE_MODEL, TOLERANCES, WORKLOADS, is_versioned
@@ -35,7 +36,7 @@ def measure(rig: Rig) -> Result:
     if reference and not rig.info.is_host and case.tier != "classic":
         reference.start()
     rig.place_model()
-    chosen = recipe.choose(rig)
+    chosen = tuning.choose(rig)
     result = _time(rig, chosen, reference)
     gc.collect()  # the graph's memory is needed for what follows
     rig.backend.release_memory()
@@ -47,23 +48,23 @@ def measure(rig: Rig) -> Result:
         result = replace(result, scaling=_scaling(rig))
     if reference and result.check:
         rig.stage("Checking the arithmetic")
-        errors = reference.verify(lambda module: recipe.with_kernels(rig, chosen, module))
+        errors = reference.verify(lambda module: tuning.with_kernels(rig, chosen, module))
         _require_reduced(rig, errors)
         result = replace(result, check=replace(result.check, reference=errors))
     rig.group.leave()
     return replace(result, warnings=tuple(rig.warnings))
 
 
-def _time(rig: Rig, chosen: recipe.Recipe, reference: Reference | None) -> Result:
+def _time(rig: Rig, chosen: tuning.Recipe, reference: Reference | None) -> Result:
     case = rig.case
     second_batch = _second_batch(rig, reference) if case.phase == "cold" else None
-    step, replay = recipe.prepare(rig, chosen)
+    step, replay = tuning.prepare(rig, chosen)
     step.require_autocast()
     if reference:
         reference.wait()  # it would compete for the host
     draft = replace(
-        rig.job.draft,
-        devices=rig.group.devices(rig.job.draft.devices),
+        rig.task.draft,
+        devices=rig.group.devices(rig.task.draft.devices),
         workload=rig.survey.workload,
         settings=_settings(rig, chosen),
         second_batch_seconds=second_batch,
@@ -71,7 +72,7 @@ def _time(rig: Rig, chosen: recipe.Recipe, reference: Reference | None) -> Resul
     trial = Trial(rig, step)
     found: dict[str, Any] = {}
     if case.data:
-        result = realdata.train(trial, draft)
+        result = epochs.train(trial, draft)
     else:
         if case.tier == "classic":
             batches, images = feeds.classic(rig)
@@ -108,7 +109,7 @@ def _require_room(rig: Rig) -> None:
         raise Failure("memory", out_of_memory(rig.case, rig.survey, free))
 
 
-def _settings(rig: Rig, chosen: recipe.Recipe) -> Settings:
+def _settings(rig: Rig, chosen: tuning.Recipe) -> Settings:
     case = rig.case
     return Settings(
         arithmetic=rig.arithmetic,

@@ -4,29 +4,29 @@ import torch
 
 from backends import host
 from backends.base import Backend
-from insights import protocol
-from insights.case import Ingredient
-from insights.result import Arithmetic
-from insights.worker import models
-from insights.worker.group import Alone
-from insights.worker.link import Link
+from insights.results.case import Ingredient
+from insights.results.result import Arithmetic
+from insights.runner import protocol
+from insights.worker.channel import Channel
+from insights.worker.jobs import vision
+from insights.worker.model_cost import survey
 from insights.worker.network import Batch
+from insights.worker.ranks import Alone
 from insights.worker.step import DTYPES, LOSS_SCALE, Step, can_fuse
-from insights.worker.survey import survey
 from insights.worker.timing import Timer
 
 HELPER_THREADS = 8  # beside an accelerator, the CPU only computes the reference
 
 
 class Rig:
-    def __init__(self, job: protocol.Job, backend: Backend, link: Link, group: Alone) -> None:
-        self.job, self.case, self.info = job, job.case, job.device
-        self.backend, self.link, self.group = backend, link, group
+    def __init__(self, task: protocol.Task, backend: Backend, channel: Channel, group: Alone) -> None:
+        self.task, self.case, self.info = task, task.case, task.device
+        self.backend, self.channel, self.group = backend, channel, group
         self.warnings: list[str] = []
         # Threads that outnumber the cores spin against each other, and a second's work takes a minute.
         threads = host.threads(self.case.slots)
         torch.set_num_threads(threads if self.info.is_host else min(threads, HELPER_THREADS))
-        self.network = models.build(job)
+        self.network = vision.build(task)
         self.survey = survey(self.network, self.case)
 
         backend.devices()
@@ -71,7 +71,7 @@ class Rig:
         seconds_left: float | None = None,
         ingredient: Ingredient | None = None,
     ) -> None:
-        self.link.send(protocol.Stage(name, deadline, seconds_left, ingredient))
+        self.channel.send(protocol.Stage(name, deadline, seconds_left, ingredient))
 
     def is_out_of_memory(self, error: BaseException | None) -> bool:
         """Compilers and graph capture wrap the error that they met."""

@@ -5,9 +5,9 @@ import itertools
 import time
 from collections.abc import Callable
 
-from insights import protocol
-from insights.result import BatchTrial
-from insights.worker import feeds, recipe
+from insights.results.result import BatchTrial
+from insights.runner import protocol
+from insights.worker import feeds, tuning
 from insights.worker.failure import Failure
 from insights.worker.rig import Rig
 
@@ -55,12 +55,12 @@ def fastest(trials: list[BatchTrial]) -> int | None:
 
 def search(rig: Rig) -> protocol.Finished:
     rig.place_model()
-    graph, first = recipe.choose(rig).graph, 4 if rig.info.is_host else 16
+    graph, first = tuning.choose(rig).graph, 4 if rig.info.is_host else 16
 
     def measure(images: int) -> float:
         step, batch = rig.step(), rig.noise(images)
         if graph:
-            with recipe.trying(rig, "graph"):
+            with tuning.trying(rig, "graph"):
                 step.capture(rig.backend, batch)
         rig.stage(f"Trying batch {images}")
         return rig.timer.rate(feeds.work(step, itertools.repeat(batch)), TRIAL_SECONDS)

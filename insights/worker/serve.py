@@ -1,4 +1,4 @@
-"""A worker's life: answer probes, do one job, and turn whatever goes wrong into a reason."""
+"""A worker's life: answer probes, do one task, and turn whatever goes wrong into a reason."""
 
 import traceback
 
@@ -7,28 +7,29 @@ import torchvision
 
 import backends
 from backends.base import Backend, Unavailable
-from insights import protocol
-from insights.worker import models, survey
+from insights.runner import protocol
+from insights.worker import model_cost
+from insights.worker.channel import Channel
+from insights.worker.data.pipeline import loader_failure
 from insights.worker.failure import Failure, summary
-from insights.worker.group import Alone, Ranks
-from insights.worker.link import Link
+from insights.worker.jobs import vision
 from insights.worker.measure import measure
-from insights.worker.pipeline import loader_failure
+from insights.worker.ranks import Alone, Ranks
 from insights.worker.rig import Rig
 from insights.worker.search import search
 
 
-def serve(link: Link) -> int:
-    while isinstance(request := link.receive(), protocol.Probe):
-        link.send(probe(request.backend))
-    assert isinstance(request, protocol.Job)
+def serve(channel: Channel) -> int:
+    while isinstance(request := channel.receive(), protocol.Probe):
+        channel.send(probe(request.backend))
+    assert isinstance(request, protocol.Task)
     try:
-        outcome = perform(request, link)
+        outcome = perform(request, channel)
     except RuntimeError as error:  # a signal handler raises a loader's death, even while its symptom is being explained
         if not (message := loader_failure(error)):
             raise
         outcome = protocol.Failed("crash", message)
-    link.send(outcome)
+    channel.send(outcome)
     return int(isinstance(outcome, protocol.Failed))
 
 
@@ -45,17 +46,17 @@ def probe(name: str) -> protocol.Found:
         return protocol.Found(name, reason=trouble, install=backend.install, suspicious=True)
 
 
-def perform(job: protocol.Job, link: Link) -> protocol.Outcome:
-    backend = backends.load(job.device.backend)
-    group = Ranks(job, link) if job.task == "measure" and job.case.ranks else Alone()
+def perform(task: protocol.Task, channel: Channel) -> protocol.Outcome:
+    backend = backends.load(task.device.backend)
+    group = Ranks(task, channel) if task.action == "measure" and task.case.ranks else Alone()
     rig = None
     try:
-        link.send(protocol.Stage("Building the model", protocol.START_UP))
-        if job.task == "build":
-            models.build(job)
+        channel.send(protocol.Stage("Building the model", protocol.START_UP))
+        if task.action == "build":
+            vision.build(task)
             return protocol.Finished()
-        rig = Rig(job, backend, link, group)
-        return search(rig) if job.task == "search" else protocol.Finished(measure(rig))
+        rig = Rig(task, backend, channel, group)
+        return search(rig) if task.action == "search" else protocol.Finished(measure(rig))
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         return group.blame(_explain(error, backend, rig))
@@ -69,5 +70,5 @@ def _explain(error: BaseException, backend: Backend, rig: Rig | None) -> protoco
     if rig is None and backend.is_out_of_memory(error):
         return protocol.Failed("memory", "Out of memory before the first step. Close what else uses the device.")
     if rig and rig.is_out_of_memory(error):
-        return protocol.Failed("memory", survey.out_of_memory(rig.case, rig.survey, rig.free_at_start))
+        return protocol.Failed("memory", model_cost.out_of_memory(rig.case, rig.survey, rig.free_at_start))
     return protocol.Failed("error", f"{summary(error)}. Run again with --verbose to see where.")

@@ -9,20 +9,20 @@ import traceback
 from types import ModuleType
 from typing import NoReturn
 
-from insights import protocol
-from insights.worker.link import Link, connect, die_with_parent
+from insights.runner import protocol
+from insights.worker.channel import Channel, connect, die_with_parent
 
 
 def main(role: str, token: str, *arguments: str) -> NoReturn:
     die_with_parent()
-    if role == "nursery":
-        _nursery(token, arguments)
-    link = Link(connect(token))
+    if role == "fork_server":
+        _fork_server(token, arguments)
+    channel = Channel(connect(token))
     if role != "worker":
         _load("insights.worker.torchrun").avoid_libuv()
     if role == "torchrun":
-        _finish(_load("insights.worker.torchrun").launch(link, *arguments))
-    _finish(_load("insights.worker.serve").serve(link))
+        _finish(_load("insights.worker.torchrun").launch(channel, *arguments))
+    _finish(_load("insights.worker.serve").serve(channel))
 
 
 def _load(module: str) -> ModuleType:
@@ -35,7 +35,7 @@ def _load(module: str) -> ModuleType:
         gc.enable()
 
 
-def _nursery(token: str, modules: tuple[str, ...]) -> NoReturn:
+def _fork_server(token: str, modules: tuple[str, ...]) -> NoReturn:
     """Import torch once, never touch a device, and fork a pristine worker for each case. Linux only."""
     if sys.platform == "win32":
         raise NotImplementedError

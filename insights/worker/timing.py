@@ -4,9 +4,9 @@ import math
 import time
 from collections.abc import Callable, Iterator
 
-from insights import stats
-from insights.result import Block
-from insights.worker.group import Alone
+from insights.results import stats
+from insights.results.result import Block
+from insights.worker.ranks import Alone
 
 # One step. It returns the images that it took, or None when there are no more.
 Work = Callable[[], int | None]

@@ -10,9 +10,9 @@ from datetime import timedelta
 import torch.distributed as dist
 from torch.distributed import run
 
-from insights import protocol
-from insights.worker.group import roll_call
-from insights.worker.link import Link
+from insights.runner import protocol
+from insights.worker.channel import Channel
+from insights.worker.ranks import roll_call
 
 
 def avoid_libuv() -> None:
@@ -21,7 +21,7 @@ def avoid_libuv() -> None:
         dist.TCPStore.__init__ = functools.partialmethod(dist.TCPStore.__init__, use_libuv=False)  # type: ignore
 
 
-def launch(link: Link, settings: str, *rank_command: str) -> int:
+def launch(channel: Channel, settings: str, *rank_command: str) -> int:
     ranks, nodes, node, address, port, patience = json.loads(settings)
     if nodes == 1:
         if sys.platform == "darwin":  # gloo would look up the Mac's own name, which often does not resolve
@@ -31,10 +31,10 @@ def launch(link: Link, settings: str, *rank_command: str) -> int:
                 port = probe.getsockname()[1]
         except OSError as error:  # torchrun would try again for minutes
             words = f"Ranks meet over the loopback interface, which fails here: {error.strerror}. Bring it up."
-            link.send(protocol.Failed("error", words))
+            channel.send(protocol.Failed("error", words))
             return 1
     else:
-        link.send(protocol.Stage("Waiting for the other machines", 3 * patience + 10))
+        channel.send(protocol.Stage("Waiting for the other machines", 3 * patience + 10))
         advice = "Start the same command on every machine, and check --master-addr, --master-port and --timeout."
         try:
             # torchrun goes on to share this store's server, so it stays referenced.
@@ -44,14 +44,14 @@ def launch(link: Link, settings: str, *rank_command: str) -> int:
             missing = roll_call(store, node, nodes, patience)
         except RuntimeError:
             if node == 0:
-                link.send(protocol.Failed("error", f"Port {port} is taken. Choose another with --master-port."))
+                channel.send(protocol.Failed("error", f"Port {port} is taken. Choose another with --master-port."))
                 return 1
             missing = [0]
         if missing:
             who = ", ".join(f"{other} (rank {other * ranks})" for other in missing)
-            link.send(protocol.Failed("deadline", f"Node {who} did not arrive within {patience:g} s. {advice}"))
+            channel.send(protocol.Failed("deadline", f"Node {who} did not arrive within {patience:g} s. {advice}"))
             return 1
-    link.send(protocol.Stage("Starting the ranks", protocol.START_UP))
+    channel.send(protocol.Stage("Starting the ranks", protocol.START_UP))
     flags = {"nproc-per-node": ranks, "nnodes": nodes, "node-rank": node, "master-addr": address, "master-port": port}
     try:
         run.main([*(f"--{name}={value}" for name, value in flags.items()), "--no-python", *rank_command])

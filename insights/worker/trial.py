@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import torch
 
-from insights import protocol, stats
-from insights.result import Block, Check, Result
+from insights.results import stats
+from insights.results.result import Block, Check, Result
+from insights.runner import protocol
 from insights.worker.failure import Failure
 from insights.worker.rig import Rig
 from insights.worker.step import Step
@@ -59,10 +60,10 @@ class Trial:
         self._weights, self._skipped = self._fingerprint(), self.step.skipped()
         rig.backend.reset_peak_memory()  # autotuning and the eager comparison took more than the step needs
         if rig.case.phase == "simultaneous":
-            rig.link.send(protocol.Warm())
-            rig.link.receive()
+            rig.channel.send(protocol.Warm())
+            rig.channel.receive()
         rig.stage("Measuring", self._patience)
-        rig.link.send(protocol.Began(draft))
+        rig.channel.send(protocol.Began(draft))
 
     def time(self, work: Work, images: int | None = None, name: str = "Measuring") -> None:
         """Until the work runs out, if all its `images` are given; else until the rate settles or time is up."""
@@ -70,7 +71,7 @@ class Trial:
         for block in self._run(work):
             self._steps += self.rig.timer.steps
             self._blocks.add(block)
-            self.rig.link.send(protocol.Timed(block))
+            self.rig.channel.send(protocol.Timed(block))
             self.step.skipped()
             self._require_finite()
             blocks = self._blocks.points
@@ -89,7 +90,7 @@ class Trial:
         return None if peak is None else peak + self.step.replay_bytes
 
     def end(self) -> None:
-        self.rig.link.send(protocol.Ended())
+        self.rig.channel.send(protocol.Ended())
         if not self.rig.training:
             self.check = Check(passed=True, steps=self._steps)
             return

@@ -1,0 +1,1 @@
+"""Rules, rankings, submissions, device ratings and published figures."""

@@ -1,0 +1,227 @@
+"""The leaderboard's rules. They prove that a file agrees with itself and with the protocol, not that it is honest."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator
+from datetime import datetime, timedelta, timezone
+from typing import NamedTuple
+
+from insights.leaderboard.ceilings import most_tflops
+from insights.results import stats
+from insights.results.result import Errors, Result, Run, Settings
+from insights.text import count, figure, plain
+from insights.workloads import LEARNING_RATE, MOST_SKIPPED_SHARE, SCORE_MODEL, TOLERANCES, WORKLOADS, classic_images
+
+FEWEST_SECONDS = 2.0
+MOST_INTERVAL_PERCENT = 3.0
+MOST_CLASSIC_INTERVAL_PERCENT = 25.0  # it has no warm-up and a partial batch, so only a wild run is refused
+MOST_CHARACTERS = 200
+EARLIEST = datetime(2025, 1, 1, tzinfo=timezone.utc)  # before the format existed
+CLOCK_SLACK = timedelta(days=1)  # a clock set to local time is hours ahead of UTC
+WEAK = ("short", "unsteady")  # these fault the conditions of a run, and cast no doubt on its file
+
+FLOPS = WORKLOADS[SCORE_MODEL].flops_per_image or 1
+
+_DEFINING = ("version", "input", "classes", "parameters")
+_AS_WRITTEN = "Submit the file as Insights wrote it."
+
+
+class Problem(NamedTuple):
+    rule: str
+    message: str
+
+
+def why_left_out(result: Result) -> str | None:
+    """Why a result is not one for the leaderboard. That is no fault of its file."""
+    if result.phase:
+        return "thermal runs are not ranked"
+    if result.model != SCORE_MODEL:
+        return f"only {SCORE_MODEL} is ranked"
+    if result.score is None and not result.ok:
+        return f"it failed ({result.error or result.cause or 'no reason given'})"
+    if result.score is None and not (result.workload and result.workload.version):
+        return "it is not the unchanged score workload"
+    return None
+
+
+def fingerprint(result: Result) -> str:
+    """Equal for one measurement under any name, in any order: no two real runs time their blocks alike."""
+    blocks = sorted((block.images, block.seconds) for block in result.blocks)
+    return hashlib.sha256(repr(blocks).encode()).hexdigest()[:16]
+
+
+def file_problems(run: Run, note: str | None, now: datetime) -> Iterator[Problem]:
+    created = _time(run.created)
+    if created is None or not EARLIEST <= created <= now + CLOCK_SLACK:
+        fault = "is not a date" if created is None else "is in the future" if created > now else "is before Insights"
+        yield Problem("date", f"The date {run.created[:40]!r} {fault}. Set the clock, and measure again.")
+    machine = run.machine
+    texts = [note, run.insights, machine.os, machine.cpu, machine.python, machine.driver, *machine.libraries.values()]
+    devices = [device for result in run.results for device in result.devices]
+    texts += [text for device in devices for text in (device.name, device.vendor, device.architecture)]
+    if any(len(text) > MOST_CHARACTERS for text in texts if text):
+        yield Problem("text", f"A name or the note is over {MOST_CHARACTERS} characters. Shorten it.")
+    if not all(plain(device.name) and plain(device.vendor) for device in devices):
+        yield Problem("text", f"A device has no name or no vendor. {_AS_WRITTEN}")
+
+
+def _time(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text[:-1] + "+00:00") if re.fullmatch(r"[\d-]{10}T[\d:]{8}Z", text) else None
+    except ValueError:
+        return None
+
+
+def result_problems(result: Result, now: datetime) -> list[Problem]:
+    if not (result.ok and result.blocks and result.settings):
+        return [Problem("figures", f"It failed or has no timed blocks, so it can have no score. {_AS_WRITTEN}")]
+    return [
+        *_workload(result, result.settings),
+        *_figures(result),
+        *_check(result, result.settings),
+        *(_classic if result.tier == "classic" else _steady)(result, result.settings),
+        *_times(result, now),
+        *_ceiling(result, result.settings),
+    ]
+
+
+def _workload(result: Result, settings: Settings) -> Iterator[Problem]:
+    expected, workload, classic = WORKLOADS[SCORE_MODEL], result.workload, result.tier == "classic"
+    assert workload
+    if workload.version not in (expected.version, None):
+        known = f"this release knows version {expected.version}"
+        yield Problem("version", f"Workload version {workload.version} is unknown: {known}. Upgrade Insights.")
+        return
+    vendor_default = classic and result.dtype == "FP32" and settings.arithmetic.startswith("TF32")
+    changes = {
+        **{name: getattr(workload, name) != getattr(expected, name) for name in _DEFINING},
+        # Counted by torch, whose releases may count a little differently.
+        "flops_per_image": abs((workload.flops_per_image or FLOPS) / FLOPS - 1) > 0.05,
+        "mode": result.mode != "train",
+        "dataset": result.dataset is not None,
+        "learning_rate": settings.learning_rate != LEARNING_RATE,
+        "momentum": bool(settings.momentum),
+        "freeze": settings.freeze,
+        "cache": settings.cache == "host",
+        "arithmetic": settings.arithmetic != result.dtype and not vendor_default,
+        "autotune": settings.autotune and result.tier == "base",
+        **{
+            name: getattr(settings, name) and result.tier != "peak" for name in ("channels_last", "compiled", "kernels")
+        },
+        **{name: getattr(settings, name) and classic for name in ("graph", "fused_optimizer")},
+        **{name: (getattr(settings, name) is None) == classic for name in ("size_mb", "epochs")},
+    }
+    if changed := ", ".join(name for name, differs in changes.items() if differs):
+        message = f"The workload is changed from the {result.tier} tier's in: {changed}. Run it with its defaults."
+        yield Problem("workload", message)
+
+
+def _figures(result: Result) -> Iterator[Problem]:
+    derived = stats.derive(result)
+    pairs = {name: (getattr(result, name), getattr(derived, name)) for name in result.__struct_fields__}
+    if result.scaling and derived.scaling:
+        pairs["scaling"] = (result.scaling.efficiency, derived.scaling.efficiency)
+    edited = [name for name, (stated, true) in pairs.items() if stated != true and not _close(stated, true)]
+    if edited:
+        name = "score" if "score" in edited else edited[0]
+        stated, true = (f"{value:,.7g}" if isinstance(value, float) else value for value in pairs[name])
+        others = f" Also wrong: {', '.join(other for other in edited if other != name)}." if edited[1:] else ""
+        yield Problem("figures", f"The {name} is {stated}, but the raw values give {true}.{others} {_AS_WRITTEN}")
+
+
+def _close(stated: object, true: object) -> bool:
+    """Tools that rewrite JSON may round the last digits."""
+    return (
+        isinstance(stated, float) and isinstance(true, float) and math.isclose(stated, true, rel_tol=1e-6, abs_tol=1e-9)
+    )
+
+
+def _check(result: Result, settings: Settings) -> Iterator[Problem]:
+    check = result.check
+    if check is None:
+        yield Problem("check", f"The correctness check is missing. {_AS_WRITTEN}")
+        return
+    steps = math.ceil(stats.total(result.blocks).images / (result.batch or 1))
+    ranks = len(result.scaling.rank_images_per_s) if result.scaling else 1
+    tuned = settings.graph or settings.compiled or settings.kernels
+    faults = [
+        not check.passed and "it is marked as failed",
+        check.loss is None and "the loss is not finite",
+        not check.weights_moved and "the weights did not move",
+        (check.skipped_steps or 0) > MOST_SKIPPED_SHARE * steps and f"{check.skipped_steps} of {steps} steps skipped",
+        _beyond(check.reference, settings.arithmetic, "the comparison with float64"),
+        tuned and _beyond(check.replay, settings.arithmetic, "the comparison of the replayed or tuned step"),
+        ranks != len(result.devices) and f"it names {count(len(result.devices), 'device')} for {count(ranks, 'rank')}",
+        result.scaling and result.scaling.weights_equal is False and "the ranks ended with different weights",
+    ]
+    if found := "; ".join(fault for fault in faults if isinstance(fault, str)):
+        yield Problem("check", f"The correctness check does not hold: {found}. Measure again, for longer.")
+
+
+def _beyond(errors: Errors | None, arithmetic: str, what: str) -> str | None:
+    if errors is None or errors.gradients is None or errors.worst_tensor is None:
+        return f"{what} is missing"
+    measured = {"logits": errors.logits, "gradients": errors.gradients, "worst tensor": errors.worst_tensor}
+    for (name, error), most in zip(measured.items(), TOLERANCES[arithmetic], strict=True):
+        if error > most:
+            return f"{what} is off by {error:.2g} in the {name}, and {arithmetic} allows {most:g}"
+    return None
+
+
+def _steady(result: Result, settings: Settings) -> Iterator[Problem]:
+    blocks, seconds = result.blocks, stats.total(result.blocks).seconds
+    if any(block.images % (result.batch or 1) for block in blocks):
+        yield Problem("blocks", f"A block does not hold whole batches of {result.batch}. {_AS_WRITTEN}")
+    if seconds < FEWEST_SECONDS or len(blocks) < stats.FEWEST_BLOCKS:
+        yield Problem(
+            "short",
+            f"The run is too short: {count(len(blocks), 'block')} in {seconds:.2f} s, where {stats.FEWEST_BLOCKS} "
+            f"blocks and {FEWEST_SECONDS:g} s are the least. Run again with a larger --seconds.",
+        )
+    elif (interval := stats.interval_percent(blocks) or 0) > MOST_INTERVAL_PERCENT:
+        yield _unsteady(interval, MOST_INTERVAL_PERCENT, "a larger --seconds")
+
+
+def _classic(result: Result, settings: Settings) -> Iterator[Problem]:
+    if not (settings.size_mb and settings.epochs):
+        return  # reported as a changed workload
+    whole, expected = stats.total(result.blocks), classic_images(settings.size_mb) * settings.epochs
+    if whole.images != expected:
+        protocol = f"-s {settings.size_mb:g} -e {settings.epochs} makes {expected:,}"
+        yield Problem("blocks", f"The blocks hold {whole.images:,} images, but {protocol}. {_AS_WRITTEN}")
+    warm = result.blocks[1:]
+    interval = stats.interval_percent(warm) if len(warm) >= stats.FEWEST_BLOCKS else None
+    if whole.seconds < FEWEST_SECONDS:
+        least = f"where {FEWEST_SECONDS:g} s is the least"
+        yield Problem("short", f"The run is too short: {whole.seconds:.2f} s, {least}. Run again with a larger -s.")
+    elif interval and interval > MOST_CLASSIC_INTERVAL_PERCENT:
+        yield _unsteady(interval, MOST_CLASSIC_INTERVAL_PERCENT, "a larger -s or -e")
+
+
+def _unsteady(interval: float, most: float, longer: str) -> Problem:
+    return Problem(
+        "unsteady",
+        f"The run is unsteady: its speed is known only to within {interval:.1f}%, and {most:g}% is the limit. "
+        f"Close other programs, and run again with {longer}.",
+    )
+
+
+def _times(result: Result, now: datetime) -> Iterator[Problem]:
+    if result.started is None or result.ended is None:
+        return
+    possible = EARLIEST.timestamp() <= result.started <= result.ended <= (now + CLOCK_SLACK).timestamp()
+    # Loosely, since the wall clock can be stepped during a run.
+    if not possible or result.ended - result.started < 0.8 * stats.total(result.blocks).seconds - 2:
+        yield Problem("date", "Its start and end are impossible dates for these blocks. Set the clock, and run again.")
+
+
+def _ceiling(result: Result, settings: Settings) -> Iterator[Problem]:
+    limits = [most_tflops(device.name, settings.arithmetic) for device in result.devices]
+    needed = stats.rate(result.blocks) * FLOPS / 1e12
+    if None not in limits and needed > (most := max(filter(None, limits)) * len(result.devices)):
+        yield Problem(
+            "speed",
+            f"This speed takes {figure(needed)} TFLOPS, beyond the {figure(most)} that {result.device_name} could "
+            f"reach in {settings.arithmetic}. {_AS_WRITTEN}",
+        )

@@ -1,0 +1,123 @@
+"""Result files on their way to the leaderboard: reading and judging them, and cutting them down for publication."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from insights.errors import UsageError
+from insights.leaderboard import rules
+from insights.leaderboard.rules import Problem
+from insights.results import store
+from insights.results.key import describe
+from insights.results.result import Result
+from insights.results.store import Submission
+
+FOLDER = Path("leaderboard", "submissions")
+
+Seen = dict[str, Path]  # where each measurement was first found, by its fingerprint
+
+
+@dataclass
+class Review:
+    """What the rules say of one file."""
+
+    path: Path
+    raw: bytes = b""
+    run: Submission | None = None
+    accepted: list[Result] = field(default_factory=list)  # they count only if the file has no problem
+    left_out: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    def outcome(self) -> dict[str, object]:
+        """As JSON gives it."""
+        return {
+            "file": str(self.path),
+            "valid": not self.problems,
+            "scores": [] if self.problems else [result.score for result in self.accepted],
+            "problems": [problem._asdict() for problem in self.problems],
+            "left_out": self.left_out,
+        }
+
+
+def review(path: Path, seen: Seen) -> Review:
+    """A file that cannot be read is one more rejected file, so that it never stops the others."""
+    try:
+        return judge(path, store.read_bytes(path), seen, name="It")
+    except UsageError as error:
+        return Review(path, problems=[Problem("format", str(error))])
+
+
+def judge(path: Path, raw: bytes, seen: Seen, drop_weak: bool = False, name: str = "") -> Review:
+    """Adds a file that passes to `seen`. `drop_weak` leaves a short or unsteady result out, if others remain."""
+    run, now = store.decode(raw, name or str(path), Submission), datetime.now(timezone.utc)
+    found = Review(path, raw, run, problems=list(rules.file_problems(run, run.note, now)))
+    own: Seen = {}
+    weak = []
+    for result in run.results:
+        label = f"{describe(result)}, batch {result.batch or 'auto'}"
+        if reason := rules.why_left_out(result):
+            found.left_out.append(f"{label}: {reason}.")
+            continue
+        problems, mark = rules.result_problems(result, now), rules.fingerprint(result)
+        if first := own.get(mark) or seen.get(mark):
+            problems.append(Problem("duplicate", f"It is a duplicate of a result in {first}. Submit each run once."))
+        own[mark] = path
+        if len(run.results) > 1:
+            problems = [Problem(rule, f"{label}: {message}") for rule, message in problems]
+        if not problems:
+            found.accepted.append(result)
+        elif drop_weak and all(problem.rule in rules.WEAK for problem in problems):
+            weak += problems
+        else:
+            found.problems += problems
+    if found.accepted:
+        found.left_out += [problem.message for problem in weak]
+    elif not found.problems:
+        found.problems = weak or [Problem("empty", "It holds no score to rank. Run Insights with its default model.")]
+    if not found.problems:
+        seen |= own
+    return found
+
+
+def reviews(paths: Iterable[Path], seen: Seen) -> Iterator[Review]:
+    """One at a time, so that ten thousand files never lie in memory together."""
+    return (review(path, seen) for path in paths)
+
+
+def already_in(folder: Path, besides: Iterable[Path] = ()) -> Seen:
+    """The measurements that a folder of submissions holds."""
+    skipped = {path.resolve() for path in besides}
+    seen: Seen = {}
+    for path in store.result_files(folder):
+        if path.resolve() not in skipped:
+            review(path, seen)
+    return seen
+
+
+def public(run: Submission, results: Iterable[Result], note: str | None) -> Submission:
+    """What the rules and the site need, and no more: no plan, no other results, no labels, no sensor traces."""
+    kept = tuple(
+        replace(
+            result,
+            case=None,
+            batch_trials=(),
+            devices=tuple(replace(device, label=None) for device in result.devices),
+            telemetry=tuple(replace(telemetry, samples=()) for telemetry in result.telemetry),
+        )
+        for result in results
+    )
+    machine = replace(run.machine, devices=tuple(dict.fromkeys(device for r in kept for device in r.devices)))
+    return Submission(
+        format=run.format, insights=run.insights, created=run.created, machine=machine, results=kept, note=note
+    )
+
+
+def file_name(submission: Submission) -> str:
+    """Safe in any shell and on any file system, and unlike anyone else's, so pull requests never conflict."""
+    first = submission.results[0]
+    device = "-".join(re.findall("[a-z0-9]+", re.sub(r"\((r|tm)\)", "", first.device_name.lower())))[:40].strip("-")
+    return f"{device or 'device'}-{first.tier}-{rules.fingerprint(first)[:8]}.json"

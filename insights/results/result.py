@@ -1,0 +1,298 @@
+"""The result format. Raw values are stored, and `insights.results.stats.derive` computes the figures beside them.
+
+A figure that does not apply or was not read is None, never 0. Nothing here may identify a person or a machine.
+Readers ignore keys that they do not know, so a later release may add some.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from insights.results.case import (
+    Amount,
+    Cache,
+    Case,
+    Count,
+    Mode,
+    Phase,
+    Positive,
+    PositiveCount,
+    Precision,
+    Tier,
+)
+
+FORMAT = 1
+
+Arithmetic = Literal[Precision, "TF32-CONV"]  # TF32-CONV: a vendor's default, reduced in convolutions alone
+Cause = Literal["memory", "check", "crash", "deadline", "stopped", "interrupted", "error"]
+Signed = Annotated[float, Meta(ge=-1e24, le=1e24)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Block(Struct, frozen=True, kw_only=True):
+    """Some steps between two device synchronisations. With several ranks: all images, the slowest rank's time."""
+
+    images: PositiveCount
+    seconds: Positive
+
+
+class DeviceInfo(Struct, frozen=True, kw_only=True):
+    backend: str
+    index: Count
+    name: str
+    vendor: str
+    architecture: str | None = None
+    memory_bytes: Count | None = None
+    threads: PositiveCount | None = None  # when the CPU is the device
+    label: str | None = None  # its position, from --labels
+
+    @property
+    def title(self) -> str:
+        return f"Device {self.index} ({self.label + ', ' if self.label else ''}{self.name})"
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    os: str
+    cpu: str
+    cores: PositiveCount
+    ram_bytes: Count
+    python: str
+    driver: str | None = None
+    libraries: dict[str, str] = {}  # torch, torchvision and the vendor's own
+    devices: tuple[DeviceInfo, ...] = ()
+
+
+class Workload(Struct, frozen=True, kw_only=True):
+    version: PositiveCount | None = None  # set only for one of our own, unaltered
+    input: tuple[Count, ...]  # the shape of one image
+    classes: PositiveCount | None = None
+    parameters: Count
+    flops_per_image: Count | None = None  # convolutions and matrix products, two a multiply-add
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """What really ran."""
+
+    arithmetic: Arithmetic
+    graph: bool = False
+    autotune: bool = False
+    channels_last: bool = False
+    compiled: bool = False
+    kernels: bool = False  # our own fused ones
+    fused_optimizer: bool = False
+    scaler: bool = False
+    learning_rate: Positive | None = None
+    momentum: Amount | None = None
+    freeze: bool = False
+    cache: Cache = "none"
+    size_mb: Positive | None = None
+    epochs: PositiveCount | None = None
+    workers: Count | None = None
+    pin_memory: bool | None = None
+
+
+class Errors(Struct, frozen=True, kw_only=True):
+    """Relative errors of one step: the norm of the difference over the norm of what it should be."""
+
+    logits: Amount
+    gradients: Amount | None = None
+    worst_tensor: Amount | None = None
+
+
+class Check(Struct, frozen=True, kw_only=True):
+    passed: bool
+    loss: Signed | None = None
+    weights_moved: bool | None = None
+    steps: Count = 0
+    skipped_steps: Count | None = None  # by the loss scaler, among the timed steps
+    reference: Errors | None = None  # against float64 on the CPU
+    replay: Errors | None = None  # the replayed or tuned step against the eager one
+
+
+class Latency(Struct, frozen=True, kw_only=True):
+    """Of one batch, waited for."""
+
+    median_ms: Positive
+    p99_ms: Positive
+    batches: PositiveCount
+
+
+class BatchTrial(Struct, frozen=True, kw_only=True):
+    batch: PositiveCount
+    images_per_s: Positive | None = None
+    note: str | None = None  # why the search stopped here
+
+
+class Sample(Struct, frozen=True, kw_only=True):
+    """The mean of one or more sensor readings."""
+
+    at: Amount  # seconds since the first timed step
+    temperature_c: Signed | None = None
+    power_w: Amount | None = None
+    clock_mhz: Amount | None = None
+    utilization_percent: Amount | None = None
+    throttled_thermal: Share | None = None  # the share of readings that gave this reason
+    throttled_power: Share | None = None
+    throttled_hardware: Share | None = None
+    host_other_percent: Amount | None = None  # of the host's cores, taken by other programs
+
+
+class Telemetry(Struct, frozen=True, kw_only=True):
+    """One device's sensors during the timed steps."""
+
+    samples: tuple[Sample, ...] = ()
+    watts: Positive | None = None
+    energy_joules: Amount | None = None  # from the power readings
+    counter_joules: Amount | None = None  # from the device's own counter
+    max_temperature_c: Signed | None = None
+    max_clock_mhz: Amount | None = None  # what the device is rated for
+    memory_clock_mhz: Amount | None = None
+    power_limit_w: Amount | None = None
+    default_power_limit_w: Amount | None = None
+    link_width: Count | None = None
+    max_link_width: Count | None = None
+    link_generation: Count | None = None
+    max_link_generation: Count | None = None
+    other_processes: Count | None = None
+    on_battery: bool | None = None
+    low_power_mode: bool | None = None
+
+
+class Scaling(Struct, frozen=True, kw_only=True):
+    """A data-parallel run."""
+
+    nodes: PositiveCount
+    collectives: str
+    rank_images_per_s: tuple[Positive, ...]  # each rank's own pace, when it need not wait for the others
+    slowest_rank: Count
+    weights_equal: bool | None = None
+    single_images_per_s: Positive | None = None  # one device with one rank's batch, measured the same way
+    efficiency: Positive | None = None
+
+
+class Skipped(Struct, frozen=True, kw_only=True):
+    file: str
+    reason: str
+
+
+class Dataset(Struct, frozen=True, kw_only=True):
+    name: str
+    images: Count  # for training, less those found unreadable
+    classes: PositiveCount
+    skipped: Count
+    skipped_files: tuple[Skipped, ...] = ()  # the first hundred
+    validation_images: Count | None = None
+    cached_images: Count | None = None
+
+
+class Epoch(Struct, frozen=True, kw_only=True):
+    """One pass of training and validation: the mean of those that ran, or projected from a sample."""
+
+    projected: bool
+    seconds: Positive
+    train_seconds: Positive
+    validation_seconds: Positive | None = None
+    loss: Signed | None = None  # the mean over the last epoch
+    validation_accuracy: Share | None = None
+
+
+class LoaderTrial(Struct, frozen=True, kw_only=True):
+    workers: Count
+    images_per_s: Positive
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    """Each stage of a real-data run alone. All of them together is the result's own speed."""
+
+    device_images_per_s: Positive
+    loader: tuple[LoaderTrial, ...] = ()  # the run's own worker count comes first
+    bytes_per_image: PositiveCount
+    copy_pinned_gb_s: Positive | None = None
+    copy_pageable_gb_s: Positive | None = None
+    best: LoaderTrial | None = None  # all together again, with the best worker count
+    cached_images_per_s: Positive | None = None  # all together, from a cache on the device
+    fits_page_cache: bool = False
+    limit: Literal["loader", "copy", "device", "host"] | None = None
+    advice: tuple[str, ...] = ()
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    status: Literal["ok", "failed"]
+    model: str
+    mode: Mode
+    dtype: Precision
+    batch: PositiveCount | None  # None only if the search for one failed
+    tier: Tier
+    devices: tuple[DeviceInfo, ...]
+    phase: Phase | None = None
+    images_per_s: Positive | None = None
+    score: Positive | None = None
+    interval_percent: Amount | None = None  # half the 95% interval
+    settled: bool | None = None  # None where the protocol fixes the length
+    ms_per_image: Positive | None = None
+    tflops: Positive | None = None
+    watts: Positive | None = None
+    images_per_joule: Positive | None = None
+    peak_memory_bytes: Count | None = None
+    eager_images_per_s: Positive | None = None  # a brief plain eager loop: what this host makes of the device
+    second_batch_seconds: Positive | None = None
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
+    cause: Cause | None = None
+    case: Count | None = None  # its position in `Run.plan`
+    started: Amount | None = None  # Unix time of the first and the last timed step
+    ended: Amount | None = None
+    workload: Workload | None = None
+    settings: Settings | None = None
+    check: Check | None = None
+    latency: Latency | None = None
+    batch_trials: tuple[BatchTrial, ...] = ()
+    scaling: Scaling | None = None
+    dataset: Dataset | None = None
+    epoch: Epoch | None = None
+    diagnosis: Diagnosis | None = None
+    blocks: tuple[Block, ...] = ()
+    telemetry: tuple[Telemetry, ...] = ()  # one for each of this machine's devices, in order
+
+    def __post_init__(self) -> None:
+        if not self.devices:
+            raise ValueError("a result names no device")
+        if self.status == "ok" and None in (self.images_per_s, self.batch, self.workload, self.settings):
+            raise ValueError("a result marked ok lacks its speed, batch, workload or settings")
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    @property
+    def device_name(self) -> str:
+        names = list(dict.fromkeys(device.name for device in self.devices))
+        count = f"{len(self.devices)} x " if len(self.devices) > 1 and len(names) == 1 else ""
+        return count + " + ".join(names)
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    """What a thermal run says of one device on one workload."""
+
+    device: DeviceInfo
+    workload: str
+    cause: Literal["healthy", "heat", "power", "host", "unknown"]
+    behind_cold_percent: Signed | None = None
+    behind_twins_percent: Signed | None = None
+    accepted: bool | None = None  # None without --tolerance, or where the run cannot tell
+    explanation: str
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """One result file."""
+
+    format: Literal[1]
+    insights: str  # the version that measured
+    created: str  # UTC, as 2026-01-31T12:00:00Z
+    machine: Machine
+    suite: str | None = None
+    results: tuple[Result, ...]
+    geometric_mean: Positive | None = None  # of a suite's images a second; None unless all cases succeeded, in one tier
+    tolerance_percent: Amount | None = None
+    verdicts: tuple[Verdict, ...] = ()
+    plan: tuple[Case, ...] = ()  # everything that was asked for, so that --resume can finish it

@@ -1,0 +1,154 @@
+"""Result files: strict reading and atomic writing."""
+
+import contextlib
+import os
+import re
+import stat
+import sys
+import time
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from insights.errors import UsageError
+from insights.results.result import FORMAT, Run
+
+MOST_BYTES = 32 * 2**20
+
+R = TypeVar("R", bound=Run)
+
+
+class Submission(Run, frozen=True, kw_only=True):
+    """A result file as the leaderboard keeps it."""
+
+    note: str | None = None
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def dumps(document: Any) -> bytes:
+    """Indented JSON with each innermost list item on one line, which keeps a run's blocks and samples compact."""
+    text = msgspec.json.format(msgspec.json.encode(document), indent=1)
+    # JSON strings hold no raw line break, so these patterns only ever match layout.
+    flat = re.compile(rb"^( +)\{\n((?:.*[^\[{\n]\n)+?)\1\}", re.MULTILINE)
+    return flat.sub(lambda m: m[1] + b"{" + re.sub(rb"\n +", b" ", m[2].strip()) + b"}", text) + b"\n"
+
+
+def schema() -> dict[str, Any]:
+    """The result format as a JSON Schema."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Run)}
+
+
+def loads(raw: bytes, name: str) -> Run:
+    return decode(raw, name, Run)
+
+
+def decode(raw: bytes, name: str, kind: type[R]) -> R:
+    try:
+        raw = _as_utf8(raw)
+        version = msgspec.json.decode(raw, type=_Header).format
+        if version > FORMAT:
+            raise UsageError(f"{name} has format {version}, newer than this release's {FORMAT}. Upgrade Insights.")
+        if version != FORMAT:
+            raise UsageError(f"{name} has the unknown format {version}. Use a file that Insights wrote.")
+        return msgspec.json.decode(raw, type=kind)
+    except msgspec.ValidationError as error:
+        reason = f"is not a valid result: {error}"
+    except (msgspec.DecodeError, UnicodeError) as error:
+        special = re.search(rb"[:,\[]\s*(NaN|-?Infinity)\s*[,}\]]", raw)
+        reason = f"holds {special[1].decode()}, which is no figure" if special else f"is not whole JSON: {error}"
+    except RecursionError:
+        reason = "is nested too deeply to be a result"
+    raise UsageError(f"{name} {reason}. Use a file as Insights wrote it, or measure again.")
+
+
+def _as_utf8(raw: bytes) -> bytes:
+    """PowerShell's redirection writes UTF-16, and Notepad adds a byte-order mark."""
+    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return raw.decode("utf-16").encode()
+    return raw.removeprefix(b"\xef\xbb\xbf")
+
+
+def read(path: Path) -> Run:
+    return loads(read_bytes(path), str(path))
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder. Name one of the result files in it.")
+        with path.open("rb") as file:
+            raw = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(raw) > MOST_BYTES:
+        raise UsageError(f"{path} is over {MOST_BYTES // 2**20} MB, too large for a result. Check the path.")
+    return raw
+
+
+def result_files(folder: Path) -> list[Path]:
+    """The JSON files under a folder, in a fixed order, less the hidden ones that editors and macOS leave."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] != "."]
+        found += (Path(parent, name) for name in names if name.lower().endswith(".json") and name[0] != ".")
+    return sorted(filter(Path.is_file, found), key=str)
+
+
+def write_bytes(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Leave either the old file or the whole new one; if `durable`, even when the power fails. Raises OSError."""
+    if path.exists() and not stat.S_ISREG(path.stat().st_mode):
+        path.write_bytes(content)  # renaming over /dev/null or a pipe would replace it
+        return
+    path = path.resolve()  # write through a symbolic link
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = _draft(path)
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        _replace(draft, path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses while another program, such as a virus scanner, has the file open."""
+    for _ in range(5 if sys.platform == "win32" else 0):
+        with contextlib.suppress(PermissionError):
+            return os.replace(draft, path)
+        time.sleep(0.1)
+    return os.replace(draft, path)
+
+
+def write(path: Path, run: Run) -> None:
+    write_bytes(path, dumps(run))
+
+
+def require_writable(path: Path) -> None:
+    """Fail before the work is done rather than after, and leave nothing behind."""
+    try:
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder. Give -o a file name.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise UsageError(f"Cannot write {path}: it is read-only. Choose another place with -o.")
+        if path.exists() and not path.is_file():
+            return
+        folder = next((parent for parent in path.resolve().parents if parent.exists()), path.parent)
+        draft = _draft(folder / path.name)
+        try:
+            draft.write_bytes(bytes(4096))
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place with -o.") from None
+
+
+def _draft(path: Path) -> Path:
+    return path.with_name(f".{path.name[:100]}.{os.getpid()}.tmp")

@@ -1,0 +1,108 @@
+"""Which devices there are. A worker does the looking, since a vendor's plug-in can crash or hang."""
+
+import platform
+import time
+from collections.abc import Iterable, Iterator
+
+import backends
+from backends import host
+from backends.device import Device
+from backends.sensors import open_sensor
+from insights.errors import RunError, UsageError
+from insights.results.result import DeviceInfo, Machine
+from insights.runner import protocol
+from insights.runner.pool import Gone, Pool, Worker, cause_of_death
+
+
+def probe(pool: Pool, names: Iterable[str], timeout: float | None = None) -> Iterator[protocol.Found]:
+    for name in names:
+        found = _ask(pool, name, timeout)
+        if pool.forks and "forked subprocess" in (found.reason or ""):  # this torch touches the driver on import
+            pool.forks = False
+            found = _ask(pool, name, timeout)
+        yield found
+
+
+def _ask(pool: Pool, name: str, timeout: float | None) -> protocol.Found:
+    worker = pool.start()
+    reply = _reply(pool, worker, name, max(timeout or 0, protocol.START_UP))
+    if isinstance(reply, protocol.Found):
+        if reply.suspicious:
+            pool.stop(worker)  # a half-loaded plug-in must not spoil the next backend
+        else:
+            pool.keep(worker)
+        return reply
+    pool.stop(worker)
+    death = cause_of_death(worker, pool.log, "Free some, or raise this machine's limit")
+    trouble = death if reply else "stopped answering. Allow more time with --timeout."
+    if not _torch_starts(pool, name, timeout):
+        raise RunError(f"PyTorch does not start: its process {trouble}")
+    return protocol.Found(name, reason=f"The process that looked for devices {trouble}", suspicious=True)
+
+
+def _torch_starts(pool: Pool, name: str, timeout: float | None) -> bool:
+    """Tells a broken torch from a broken plug-in."""
+    return name != backends.HOST and bool(_ask(pool, backends.HOST, timeout).devices)
+
+
+def _reply(pool: Pool, worker: Worker, name: str, patience: float) -> protocol.Message | None:
+    asked, deadline = False, time.monotonic() + patience
+    while time.monotonic() < deadline:
+        if worker.connection and not asked:
+            worker.send(protocol.Probe(name))
+            asked = True
+        event = pool.next_event(0.2)
+        if event and event[0] is worker and isinstance(event[1], protocol.Found | Gone):
+            return event[1]
+    return None
+
+
+def choose(pool: Pool, named: str | None, timeout: float | None) -> tuple[protocol.Found, list[str]]:
+    """The backend to use, and what to say first about that choice."""
+    if named:
+        found = next(probe(pool, [named], timeout))
+        if found.devices:
+            return found, []
+        others = [other.backend for other in probe(pool, [n for n in backends.REGISTRY if n != named]) if other.devices]
+        advice = " ".join(filter(None, (found.reason, found.install)))
+        raise UsageError(f"There is no {named} device. {advice} What can run here: -d {', -d '.join(others)}.")
+    notes: list[str] = []
+    for found in probe(pool, backends.REGISTRY, timeout):
+        if found.devices:
+            if found.backend == backends.HOST:
+                notes.insert(0, "No accelerator was found, so this measures the CPU. The devices command says why.")
+            return found, notes
+        if found.suspicious:
+            notes.append(" ".join(filter(None, (f"{found.backend}:", found.reason, found.install))))
+    raise RunError(f"No device was found, not even the CPU. {found.reason}")
+
+
+def describe(device: Device, slots: int = 1, label: str | None = None) -> DeviceInfo:
+    """What a result may say of a device."""
+    return DeviceInfo(
+        backend=device.backend,
+        index=device.index,
+        name=device.name,
+        vendor=device.vendor,
+        architecture=device.architecture,
+        memory_bytes=device.memory_bytes,
+        threads=host.threads(slots) if device.is_host else None,
+        label=label,
+    )
+
+
+def machine(found: protocol.Found) -> Machine:
+    driver = None
+    if sensor := open_sensor(found.devices[0]):
+        driver = sensor.driver()
+        sensor.close()
+    return Machine(
+        os=host.system(),
+        cpu=host.processor(),
+        cores=host.cores(),
+        ram_bytes=host.total_memory(),
+        python=platform.python_version(),
+        driver=driver,
+        libraries=found.libraries,
+        devices=tuple(map(describe, found.devices)),
+    )

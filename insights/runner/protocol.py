@@ -1,0 +1,131 @@
+"""What a command and its workers say to each other, on a channel of their own: vendors print to standard output."""
+
+from multiprocessing.connection import Connection
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from backends.device import Device
+from insights.datasets.index import Index
+from insights.results.case import Case, Ingredient
+from insights.results.result import BatchTrial, Block, Cause, Check, Result
+
+CHANNEL = "INSIGHTS_CHANNEL"  # the environment variable that tells a worker where to call
+
+# Seconds of silence after which a worker counts as hung, unless --timeout says otherwise.
+START_UP = 180.0
+FIRST_STEP = 600.0  # ROCm and oneDNN compile kernels during it, and on a CPU it can simply be long
+COMPILING = 900.0
+MEASURING = 30.0  # at least: it grows with the length of a block
+
+
+Action = Literal["build", "search", "measure"]  # build only tries a user's model
+
+
+class Message(Struct, frozen=True, tag=True):
+    pass
+
+
+class Fork(Message, frozen=True):
+    """To the process that has imported torch for all the others: start a worker, or torchrun."""
+
+    token: str
+    role: str
+    arguments: tuple[str, ...]
+
+
+class Probe(Message, frozen=True):
+    backend: str
+
+
+class Task(Message, frozen=True):
+    """A worker does one, and exits."""
+
+    action: Action
+    case: Case
+    device: Device  # the first of `case.devices`; a rank finds its own
+    draft: Result  # what is known before it runs
+    source: bytes | None = None  # the path of a user's model file
+    dataset: Index | None = None
+    number: int = 0  # keeps one job's rendezvous apart from the next
+    patience: float = START_UP  # how long a rank waits for its peers
+
+
+class Release(Message, frozen=True):
+    """All simultaneous workers are warm."""
+
+
+class Hello(Message, frozen=True):
+    token: str
+    pid: int
+    rank: int | None
+
+
+class Exited(Message, frozen=True):
+    """From the process that forked it, since only that one can learn its status."""
+
+    token: str
+    status: int
+
+
+class Found(Message, frozen=True):
+    backend: str
+    devices: tuple[Device, ...] = ()
+    libraries: dict[str, str] = {}
+    reason: str | None = None  # why there is no device
+    install: str | None = None
+    suspicious: bool = False  # there are signs of a device, or of a broken plug-in
+
+
+class Stage(Message, frozen=True):
+    name: str
+    deadline: float
+    seconds_left: float | None = None
+    ingredient: Ingredient | None = None  # what to go without, should the worker die or hang now
+
+
+class Warm(Message, frozen=True):
+    """Waiting for `Release`."""
+
+
+class Began(Message, frozen=True):
+    """The timed steps start. The draft says what is running, should no more be heard."""
+
+    draft: Result
+
+
+class Timed(Message, frozen=True):
+    block: Block
+
+
+class Ended(Message, frozen=True):
+    """The timed steps are over."""
+
+
+class Finished(Message, frozen=True):
+    draft: Result | None = None  # without blocks and figures, which the command adds
+    batch: int | None = None  # what a search chose
+    trials: tuple[BatchTrial, ...] = ()
+
+
+class Failed(Message, frozen=True):
+    cause: Cause
+    error: str
+    check: Check | None = None
+    ingredient: Ingredient | None = None  # what failed, if the case may succeed without it
+
+
+Outcome = Finished | Failed
+_ALL = Fork | Probe | Task | Release | Hello | Exited | Found | Stage | Warm | Began | Timed | Ended | Finished | Failed
+_DECODER = msgspec.msgpack.Decoder(_ALL)
+
+
+def send(connection: Connection, message: Message) -> None:
+    connection.send_bytes(msgspec.msgpack.encode(message))
+
+
+def receive(connection: Connection) -> Message:
+    """Raises EOFError or OSError once the other side is gone."""
+    message: Message = _DECODER.decode(connection.recv_bytes())
+    return message

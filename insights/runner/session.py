@@ -1,0 +1,250 @@
+"""Works through a plan, case by case, and saves after each."""
+
+import dataclasses
+import itertools
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from backends.device import Device
+from backends.sensors import Sensor, open_sensor
+from insights.datasets.index import Index
+from insights.errors import UsageError
+from insights.results import stats, store
+from insights.results.case import Case
+from insights.results.result import BatchTrial, Result, Run
+from insights.runner import discover, protocol
+from insights.runner.plan import pending_groups
+from insights.runner.pool import Pool
+from insights.runner.privacy import scrub
+from insights.runner.request import Cluster
+from insights.runner.supervisor import Recording, Supervisor
+from insights.runner.telemetry import HostLoad, Sampler
+from insights.text import plain
+
+CHECKPOINT_SECONDS = 30.0
+WITHOUT = {
+    "kernels": "our fused kernels, using the stock recipe",
+    "channels_last": "channels_last",
+    "compile": "torch.compile",
+    "graph": "graph replay, so the host's speed counts",
+}
+
+
+class Observer(Protocol):
+    def begin(self, title: str, position: int, total: int, soaking: float) -> None: ...
+    def stage(self, name: str, seconds_left: float | None) -> None: ...
+    def curves(self, results: Sequence[Result]) -> None: ...
+    def note(self, text: str) -> None: ...
+    def done(self, result: Result) -> None: ...
+
+
+@dataclass
+class Session:
+    pool: Pool
+    devices: Sequence[Device]
+    run: Run
+    path: Path | None  # None on every rank but the first
+    observer: Observer
+    review: Callable[[Run], Run]  # adds warnings and verdicts to what is saved
+    cluster: Cluster
+    sources: Mapping[str, Path]
+    dataset: Index | None = None
+    timeout: float | None = None
+    sensors: bool = True
+    unsaved: OSError | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        self._sensors: dict[int, Sensor | None] = {}
+        self._searches: dict[Case, protocol.Finished] = {}
+        self._numbers = itertools.count()
+        self._live: list[Recording] = []
+        self._unscaled: list[tuple[Result, Case]] = []  # data-parallel results that await one device's speed
+        self._saved_at = self._drawn_at = time.monotonic()
+
+    def execute(self) -> None:
+        """On an interrupt, everything finished is saved, and so is the curve of a soak."""
+        try:
+            pending = list(pending_groups(self.run))
+            self._try_models([case for group in pending for _, case in group])
+            for position, group in enumerate(pending, 1):
+                soaking = sum(case.seconds for (_, case), *_ in pending[position - 1 :] if case.is_soak)
+                self.observer.begin(str(group[0][1]), position, len(pending), soaking)
+                results = self._measure(group)
+                self._live = []
+                self._keep(results)
+                for result in results:
+                    self.observer.done(result)
+                # Other commands would wait for this one meanwhile, and might give up.
+                while self._unscaled and (self.cluster.decides_alone or position == len(pending)):
+                    self._keep([self._with_baseline(*self._unscaled.pop(0))])
+            if not pending:  # a finished run that is resumed may have a new tolerance or destination
+                self._keep([])
+        except KeyboardInterrupt:
+            self._keep(self._curves())
+            raise
+        finally:
+            for sensor in filter(None, self._sensors.values()):
+                sensor.close()
+
+    def _try_models(self, cases: list[Case]) -> None:
+        """A mistake in a user's file should show now, not after an hour of other cases."""
+        for case in {case.model: case for case in cases if case.is_custom}.values():
+            outcome = self._perform("build", [(None, replace(case, ranks=None))])[0].outcome
+            if isinstance(outcome, protocol.Failed):
+                raise UsageError(outcome.error)
+
+    def _measure(self, group: list[tuple[int, Case]]) -> list[Result]:
+        trials: tuple[BatchTrial, ...] = ()
+        if (first := group[0][1]).batch is None:
+            found = self._search(first)
+            if isinstance(found, protocol.Failed):
+                drafts = (self._task("measure", number, case).draft for number, case in group)
+                return [replace(draft, error=found.error, cause=found.cause) for draft in drafts]
+            assert found.batch
+            batch, trials = found.batch * (first.ranks or 1), found.trials
+            group = [(number, replace(case, batch=batch, shrink=not case.phase)) for number, case in group]
+        recordings = self._retry("measure", group)
+        results = [replace(recording.result(), batch_trials=trials) for recording in recordings]
+        if results[0].ok and first.ranks and self.path:
+            self._unscaled.append((results[0], recordings[0].task.case))
+        return results
+
+    def _search(self, case: Case) -> protocol.Outcome:
+        alone = replace(_on_one_device(case), tier="base", phase=None, labels=(), seconds=1.0, notes=())
+        key = replace(alone, devices=())
+        if key not in self._searches:
+            outcome = self._retry("search", [(None, alone)])[0].outcome
+            if not isinstance(outcome, protocol.Finished):
+                assert outcome
+                return outcome
+            self._searches[key] = outcome
+        return self._searches[key]
+
+    def _with_baseline(self, result: Result, case: Case) -> Result:
+        assert case.ranks and case.batch and result.scaling
+        self.observer.stage("Measuring one device, for the scaling efficiency", None)
+        single = replace(
+            _on_one_device(case),
+            batch=case.batch // case.ranks,
+            size_mb=case.size_mb and case.size_mb / case.ranks,
+            without=(*case.without, "graph"),
+        )
+        alone = self._perform("measure", [(None, single)])[0].result()
+        if not alone.ok:
+            warning = f"No scaling efficiency, since one device alone failed: {scrub(alone.error or '')}"
+            return replace(result, warnings=(*result.warnings, warning))
+        return stats.derive(replace(result, scaling=replace(result.scaling, single_images_per_s=alone.images_per_s)))
+
+    def _retry(self, action: protocol.Action, group: Sequence[tuple[int | None, Case]]) -> list[Recording]:
+        """Try again without what failed, or with half of a batch that we chose, and say so."""
+        while True:
+            recordings = self._perform(action, group)
+            failures = [r.outcome for r in recordings if isinstance(r.outcome, protocol.Failed)]
+            remedy = next(filter(None, (_remedy(group[0][1], failed) for failed in failures)), None)
+            if remedy is None or not self.cluster.decides_alone:
+                return recordings
+            changes, note = remedy
+            self.observer.note(note)
+            group = [(number, replace(case, notes=(*case.notes, note), **changes)) for number, case in group]
+
+    def _perform(self, action: protocol.Action, group: Sequence[tuple[int | None, Case]]) -> list[Recording]:
+        self._live = [Recording(self._task(action, number, case), self._samplers(case)) for number, case in group]
+        case, cluster, launch = group[0][1], self.cluster, None
+        if case.ranks and cluster.rank is None:
+            launch = [len(case.devices), cluster.nodes, cluster.node, cluster.address, cluster.port, self._patience]
+        Supervisor(self.pool, self.timeout, self._on_stage).run(self._live, launch)
+        return self._live
+
+    @property
+    def _patience(self) -> float:
+        return self.timeout or protocol.START_UP
+
+    def _device(self, index: int) -> Device:
+        return dataclasses.replace(self.devices[0], index=index) if self.devices[0].is_host else self.devices[index]
+
+    def _task(self, action: protocol.Action, number: int | None, case: Case) -> protocol.Task:
+        labels = case.labels or (None,) * len(case.devices)
+        draft = Result(
+            status="failed",
+            model=case.model,
+            mode=case.mode,
+            dtype=case.dtype,
+            batch=case.batch,
+            tier=case.tier,
+            phase=case.phase,
+            case=number,
+            devices=tuple(
+                discover.describe(self._device(index), case.slots, label)
+                for index, label in zip(case.devices, labels, strict=False)
+            ),
+        )
+        return protocol.Task(
+            action=action,
+            case=case,
+            device=self._device(case.devices[0]),
+            draft=draft,
+            source=os.fsencode(self.sources[case.model]) if case.is_custom else None,
+            dataset=self.dataset if case.data else None,
+            number=next(self._numbers) if case.ranks else 0,
+            patience=self._patience,
+        )
+
+    def _samplers(self, case: Case) -> Callable[[], list[Sampler]]:
+        indices = case.devices if self.sensors else ()
+        for index in set(indices) - self._sensors.keys():
+            self._sensors[index] = open_sensor(self._device(index))
+        # Under the user's own torchrun the other ranks are not our children, and would look like other programs.
+        load = HostLoad if self.cluster.rank is None else lambda: lambda: None
+        return lambda: [Sampler(self._sensors[index], load()) for index in indices]
+
+    def _on_stage(self, stage: protocol.Stage) -> None:
+        self.observer.stage(stage.name, stage.seconds_left)
+        now = time.monotonic()
+        if now - self._drawn_at >= 1 and (curves := self._curves()):
+            self._drawn_at = now
+            self.observer.curves(curves)
+            if now - self._saved_at >= CHECKPOINT_SECONDS:  # a machine that overheats may not say goodbye
+                self._save(self._with(curves))
+
+    def _curves(self) -> list[Result]:
+        soaks = (recording.result() for recording in self._live if recording.task.case.is_soak)
+        return [result for result in soaks if result.blocks]
+
+    def _with(self, results: Sequence[Result]) -> Run:
+        by_case = {result.case: result for result in self.run.results}
+        for result in results:
+            by_case[result.case] = replace(result, error=result.error and plain(scrub(result.error)))
+        return self.review(replace(self.run, results=tuple(sorted(by_case.values(), key=lambda r: r.case or 0))))
+
+    def _keep(self, results: Sequence[Result]) -> None:
+        self.run = self._with(results)
+        self._save(self.run)
+
+    def _save(self, run: Run) -> None:
+        self._saved_at = time.monotonic()
+        if self.path and run.results:
+            try:
+                store.write(self.path, run)
+                self.unsaved = None
+            except OSError as error:  # measuring goes on: the next save may succeed, and the screen still can
+                self.unsaved = error
+
+
+def _on_one_device(case: Case) -> Case:
+    return replace(case, devices=case.devices[:1], labels=case.labels[:1], ranks=None)
+
+
+def _remedy(case: Case, failed: protocol.Failed) -> tuple[dict[str, object], str] | None:
+    if failed.ingredient and failed.ingredient not in case.without:
+        note = f"Ran without {WITHOUT[failed.ingredient]}. It failed: {plain(scrub(failed.error)).rstrip('.')}."
+        return {"without": (*case.without, failed.ingredient)}, note
+    ranks = case.ranks or 1
+    if failed.cause == "memory" and case.shrink and case.batch and (half := case.batch // ranks // 2 * ranks) > ranks:
+        return {"batch": half}, f"Batch {case.batch} did not fit in memory, so it was halved. -bs sets another."
+    return None

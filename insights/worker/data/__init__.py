@@ -1,0 +1,1 @@
+"""Feeds real images to a step, and finds what holds that back."""

@@ -1,0 +1,1 @@
+"""What each workload does on a device."""

@@ -1,0 +1,1 @@
+"""Our own Triton kernels, a folder a model family."""

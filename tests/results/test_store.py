@@ -1,0 +1,159 @@
+import contextlib
+import io
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import jsonschema
+import pytest
+from builders import device, result, rich_run, run
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from insights.cli import main
+from insights.errors import UsageError
+from insights.results import store
+from insights.results.result import Block, Telemetry
+
+ROOT = Path(__file__).parents[2]
+SCHEMA = json.loads((ROOT / "docs" / "result.schema.json").read_text(encoding="utf-8"))
+SAMPLES = [store.dumps(run(result(telemetry=(Telemetry(watts=300.0),)))), store.dumps(rich_run())]
+EXTREMES = [None, True, 0, -1, 1, 10**18, 10**30, 1e-12, 1e24, 1e308, float("nan"), "", "[/]\x1b\n", "\ud800", [], {}]
+
+texts = st.text(max_size=12) | st.sampled_from(['"}, {\n', "{\n }", "\\", "NaN"])
+timed = st.builds(Block, images=st.integers(1, 10**6), seconds=st.floats(1e-6, 1e4))
+
+
+def seeded(examples):
+    return settings(derandomize=True, database=None, deadline=None, max_examples=examples)
+
+
+@seeded(60)
+@given(texts, st.lists(texts, max_size=3), st.lists(timed, min_size=1, max_size=5), st.none() | st.floats(1, 1e4))
+def test_a_result_survives_writing_and_reading(name, warnings, blocks, watts):
+    sensors = (Telemetry(watts=watts),)
+    written = run(result(devices=(device(name),), warnings=tuple(warnings), blocks=tuple(blocks), telemetry=sensors))
+    written = replace(written, machine=replace(written.machine, libraries={name: name}))
+    assert store.loads(store.dumps(written), "run.json") == written
+
+
+def places(node):
+    """Every container and key in a document. Of a long list, only the first items."""
+    for key in list(node) if isinstance(node, dict) else range(min(len(node), 5)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+@st.composite
+def with_changed_values(draw):
+    document = json.loads(draw(st.sampled_from(SAMPLES)))
+    chance = draw(st.randoms(use_true_random=True))
+    for _ in range(chance.randint(1, 2)):
+        node, key = chance.choice(list(places(document)))
+        alike = [value for value in EXTREMES if type(value) is type(node[key])]  # these get past the decoder
+        if chance.random() < 0.2:
+            del node[key]
+        else:
+            node[key] = chance.choice(alike if alike and chance.random() < 0.8 else EXTREMES)
+    return json.dumps(document).encode()
+
+
+@st.composite
+def with_changed_bytes(draw):
+    raw = draw(st.sampled_from(SAMPLES))
+    start = draw(st.integers(0, len(raw)))
+    return raw[:start] + draw(st.binary(max_size=4)) + raw[start + draw(st.sampled_from([0, 1, 40, len(raw)])) :]
+
+
+def survive(raw):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, out = Path(scratch, "in"), Path(scratch, "out")
+        folder.mkdir()
+        (file := folder / "damaged.json").write_bytes(raw)
+        (good := Path(scratch, "good.json")).write_bytes(SAMPLES[0])
+        for command in (
+            ["show", file],
+            ["show", file, "--format", "html"],
+            ["show", file, "--format", "csv"],
+            ["compare", good, file, "--format", "html", "--job", "1e6", "--electricity", "1"],
+            ["validate", file, "--against", folder],
+            ["submit", file, "-o", out, "--dry-run"],
+            ["leaderboard", folder, "--top", "1"],
+        ):
+            with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.redirect_stderr(io.StringIO()):
+                assert main(list(map(str, command))) in (0, 1, 2)
+            assert "\x1b\n" not in shown.getvalue()
+
+
+@seeded(50)
+@given(with_changed_values())
+def test_no_changed_value_gives_a_traceback(raw):
+    survive(raw)
+
+
+@seeded(20)
+@given(with_changed_bytes())
+def test_no_damaged_byte_gives_a_traceback(raw):
+    survive(raw)
+
+
+@pytest.mark.parametrize(
+    ("raw", "cause"),
+    [
+        (SAMPLES[0][:500], "not whole JSON"),
+        (b"", "not whole JSON"),
+        (b'{"format": 2, "all": "new"}', "Upgrade Insights"),
+        (b'{"x": ' + b"[" * 200_000, "nested too deeply"),
+        (SAMPLES[0].replace(b'"loss": 2.3', b'"loss": NaN'), "holds NaN"),
+        (b"[]", "not a valid result"),
+    ],
+    ids=["truncated", "empty", "newer", "nested", "NaN", "a list"],
+)
+def test_a_file_that_is_no_result_gets_a_clear_refusal(raw, cause):
+    with pytest.raises(UsageError, match=cause):
+        store.loads(raw, "run.json")
+
+
+def test_a_huge_file_is_refused_quickly(tmp_path):
+    with (tmp_path / "huge.json").open("wb") as file:
+        file.truncate(4 * store.MOST_BYTES)
+    start = time.process_time()
+    with pytest.raises(UsageError, match="too large"):
+        store.read(tmp_path / "huge.json")
+    assert time.process_time() - start < 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_again_on_windows_still_opens(encoding):
+    assert store.loads(SAMPLES[1].decode().replace("\n", "\r\n").encode(encoding), "run.json") == rich_run()
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    store.write(tmp_path / "run.json", run())
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError):
+        store.write(tmp_path / "run.json", rich_run())
+    assert [store.read(path) for path in tmp_path.iterdir()] == [run()]
+
+
+def test_the_published_schema_is_current():
+    def unordered(part):  # msgspec's releases differ in where they list null
+        return part | {"anyOf": sorted(part["anyOf"], key=str)} if "anyOf" in part else part
+
+    now, kept = (json.loads(store.dumps(schema), object_hook=unordered) for schema in (store.schema(), SCHEMA))
+    assert now == kept, "Regenerate it with the command in docs/result-format.md."
+
+
+def test_the_schema_accepts_our_files_and_refuses_a_negative_score():
+    validator = jsonschema.Draft202012Validator(SCHEMA)
+    validator.check_schema(SCHEMA)
+    submissions = store.result_files(ROOT / "leaderboard" / "submissions")[:20]
+    for raw in (*SAMPLES, *(path.read_bytes() for path in submissions)):
+        validator.validate(json.loads(raw))
+    assert not validator.is_valid(json.loads(store.dumps(run(replace(result(), score=-1.0)))))

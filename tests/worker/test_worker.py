@@ -1,0 +1,305 @@
+"""Cases measured in this process: models, precisions, and the faults that must cost a result."""
+
+import math
+
+import pytest
+import torch
+from driving import perform
+from msgspec.structs import replace
+from torch import nn
+
+from backends import cpu, host
+from insights.datasets import open_dataset
+from insights.results import stats
+from insights.results.case import Loading
+from insights.worker import check, feeds, tuning
+from insights.worker.network import Network
+from insights.worker.ranks import Alone
+from insights.worker.rig import Rig
+from insights.workloads import TOLERANCES, WORKLOADS, classic_images, names
+
+cuda = pytest.mark.skipif(not torch.cuda.is_available() or torch.version.hip, reason="needs an NVIDIA GPU")
+
+
+def test_the_score_workload_is_version_one_and_passes_its_check(monkeypatch):
+    monkeypatch.setattr(check, "IMAGES", 2)  # float64 is slow, and the site's test runs the check at its real size
+    result = perform(model="resnet50", batch=2)
+    assert result.workload == WORKLOADS["resnet50"]
+    assert result.score == pytest.approx(10 * stats.rate(result.blocks))
+    assert 0 < result.check.reference.gradients < TOLERANCES["FP32"][1] and result.check.weights_moved
+    assert result.eager_images_per_s > 0
+
+
+@pytest.mark.parametrize("dtype", ["FP32", "FP16", "BF16", "FP16-PURE", "BF16-PURE"])
+def test_each_precision_passes_and_shows_its_own_rounding(dtype):
+    result = perform(dtype=dtype, batch=4)
+    assert result.ok, result.error
+    assert result.workload == WORKLOADS["cnn"] and result.score is None
+    assert (result.check.reference.logits > TOLERANCES["FP32"][0]) == (dtype != "FP32")
+    assert result.settings.scaler == (dtype == "FP16")
+
+
+@pytest.mark.parametrize(("dtype", "scaler", "used"), [("FP16", "off", False), ("FP32", "on", True)])
+def test_the_scaler_flag_is_obeyed(dtype, scaler, used):
+    result = perform(dtype=dtype, scaler=scaler, batch=4)
+    assert result.settings.scaler == used and result.check.skipped_steps == (0 if used else None)
+
+
+@pytest.mark.parametrize(("epochs", "batch"), [(1, 16), (3, 16), (2, 84)])
+def test_classic_trains_every_image_of_every_pass_with_the_partial_batch(epochs, batch):
+    result = perform(tier="classic", size_mb=1, epochs=epochs, batch=batch)
+    assert (classic_images(1), classic_images(512)) == (85, 43_662)
+    assert (stats.total(result.blocks).images, result.check.steps) == (85 * epochs, math.ceil(85 / batch) * epochs)
+    assert result.score == pytest.approx(result.images_per_s / 10) and not result.settings.fused_optimizer
+
+
+def corrupt(monkeypatch, change):
+    """Every float32 gradient of a convolution's weights goes through `change`."""
+    forward = nn.Conv2d.forward
+
+    def faulty(layer, images):
+        weight = layer.weight * 1
+        if weight.dtype == torch.float32 and weight.requires_grad and len(images) > 2:
+            weight.register_hook(change)
+            return nn.functional.conv2d(images, weight, layer.bias)
+        return forward(layer, images)
+
+    monkeypatch.setattr(nn.Conv2d, "forward", faulty)
+
+
+@pytest.mark.parametrize(
+    ("change", "fields", "words"),
+    [
+        (lambda gradient: gradient * 1.05, {}, "gradients are off"),
+        (lambda gradient: gradient * math.nan, {}, "loss is not finite"),
+        (lambda gradient: gradient * math.inf, {"scaler": "on"}, "skips every step"),
+        (
+            lambda gradient: gradient * math.inf,
+            {"scaler": "on", "tier": "classic", "size_mb": 0.5, "epochs": 1},
+            "3 of 3",
+        ),
+    ],
+)
+def test_a_fault_in_the_gradients_costs_the_result(monkeypatch, change, fields, words):
+    corrupt(monkeypatch, change)
+    result = perform(**fields)
+    assert (result.status, result.cause, result.images_per_s, result.score) == ("failed", "check", None, None)
+    assert words in result.error
+
+
+def test_an_optimiser_that_does_nothing_costs_the_result(monkeypatch):
+    monkeypatch.setattr(torch.optim.SGD, "step", lambda self, closure=None: None)
+    assert "did not move" in perform().error
+
+
+def test_fp32_that_is_secretly_reduced_is_named(monkeypatch):
+    forward = nn.Linear.forward
+    rounded = lambda x: x + (x.half().to(x.dtype) - x).detach() if x.dtype == torch.float32 else x  # noqa: E731
+    monkeypatch.setattr(nn.Linear, "forward", lambda layer, x: forward(layer, rounded(x)))
+    assert "looks reduced to TF32" in perform().error
+
+
+def test_one_wrong_small_tensor_is_not_hidden_by_the_large_ones():
+    wanted = check.Observation(torch.ones(2), [torch.ones(10_000), torch.ones(9)])
+    errors = check.compare(check.Observation(torch.ones(2), [torch.ones(10_000), torch.zeros(9)]), wanted)
+    assert errors.gradients < TOLERANCES["FP16"][1] and "worst gradient" in check.excess(errors, TOLERANCES["FP16"])
+
+
+def replaying(monkeypatch, replay):
+    """Gives the CPU graphs: like a real one, a replay fills the tensors of the capture anew."""
+
+    def capture(self, work):
+        outputs = work()
+        return lambda: replay(work, outputs), outputs
+
+    monkeypatch.setattr(cpu.Cpu, "graphs", True)
+    monkeypatch.setattr(cpu.Cpu, "capture", capture)
+
+
+def faithful(work, outputs):
+    for static, new in zip(outputs, work(), strict=True):
+        static.copy_(new)
+
+
+def test_a_replayed_step_is_checked_against_the_eager_one(monkeypatch):
+    replaying(monkeypatch, faithful)
+    result = perform(momentum=0.9)
+    assert result.settings.graph and result.check.replay.gradients < 1e-5
+    replaying(monkeypatch, lambda work, outputs: None)
+    assert "in the replayed one" in perform().error
+
+
+def test_a_tuned_step_that_computes_something_else_gets_no_result(monkeypatch):
+    monkeypatch.setattr(tuning.torch, "compile", lambda module, **_: lambda images: 1.01 * module(images))
+    result = perform(tier="peak")
+    assert result.cause == "check" and "in the tuned one the logits" in result.error
+
+
+def test_another_model_is_held_to_the_eager_step_too(monkeypatch):
+    case = {"model": "torchvision:resnet18", "input": "cifar10", "tier": "peak", "batch": 4}
+    monkeypatch.setattr(tuning.torch, "compile", lambda module, **_: module)
+    good = perform(**case)
+    assert good.settings.channels_last and good.settings.compiled and good.check.replay.gradients < 3e-3
+    monkeypatch.setattr(tuning.torch, "compile", lambda module, **_: lambda images: 1.1 * module(images))
+    assert perform(**case).cause == "check"
+
+
+@pytest.mark.parametrize("model", ["torchvision:resnet18", "timm:test_efficientnet", "timm:test_vit"])
+def test_library_models_train_and_infer(model):
+    train, infer = (perform(model=model, input="cifar100", batch=4, mode=mode) for mode in ("train", "infer"))
+    assert train.ok and infer.ok, (train.error, infer.error)
+    assert (train.workload.input, train.workload.classes, train.score) == ((3, 32, 32), 100, None)
+    assert 2.5 < train.workload.flops_per_image / infer.workload.flops_per_image <= 3  # depthwise layers too
+    assert 0 < infer.latency.median_ms <= infer.latency.p99_ms and train.latency is None
+
+
+def test_an_untrained_deep_network_is_calibrated_so_that_it_fits_fp16():
+    layers = [layer for _ in range(8) for layer in (nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3))]
+    for convolution in layers[::2]:
+        nn.init.constant_(convolution.weight, 5.0)
+    network = Network(nn.Sequential(*layers), (3, 8, 8), 3)
+    batch = network.noise(4, torch.device("cpu"))
+    assert network.module.eval()(*batch.inputs).abs().max() > 65504
+    network.calibrate(batch)
+    assert network.module.eval()(*batch.inputs).abs().max() < 100
+
+
+def test_names_read_from_the_libraries_source_are_their_registries():
+    import timm
+    import torchvision
+
+    assert names.names("torchvision") == set(torchvision.models.list_models(torchvision.models))
+    assert names.names("timm") == set(timm.list_models())
+
+
+def test_freezing_trains_only_the_head():
+    whole, head = perform(), perform(freeze=True)
+    assert head.ok and head.workload.version is None
+    assert head.workload.flops_per_image < 0.45 * whole.workload.flops_per_image
+
+
+def own(tmp_path, returned, **fields):
+    (tmp_path / "mine.py").write_text(f"import torch\nfrom torch import nn\ndef build():\n    return {returned}\n")
+    return perform(source=tmp_path / "mine.py", model="mine.py:build", **fields)
+
+
+@pytest.mark.parametrize(
+    "returned",
+    [
+        "nn.Linear(7, 3), torch.randn(1, 7)",
+        "nn.Linear(7, 1), torch.randn(5, 7), nn.MSELoss()",
+        "nn.Linear(7, 3), torch.randn(5, 7), nn.CrossEntropyLoss()",
+        "nn.Linear(7, 3), torch.randn(5, 7), lambda out, target: nn.functional.nll_loss(out.log_softmax(1), target)",
+        "nn.Linear(7, 3), torch.randn(1, 7), lambda output: output.abs().mean()",
+        "nn.Embedding(9, 4), torch.randint(9, (3, 7))",
+        "nn.Bilinear(7, 2, 3), (torch.randn(1, 7), torch.randn(1, 2))",
+        "nn.Bilinear(7, 2, 3), {'input1': torch.randn(1, 7), 'input2': torch.randn(1, 2)}",
+        "nn.GRU(1, 2, batch_first=True), torch.zeros(1, 7, 1)",
+    ],
+)
+def test_a_users_own_model_is_measured_at_the_batch_asked_for(tmp_path, returned):
+    result = own(tmp_path, returned, batch=12)
+    assert result.ok, result.error
+    assert result.workload.input[0] == 7 and all(block.images % 12 == 0 for block in result.blocks)
+
+
+@pytest.mark.parametrize(
+    ("returned", "words"),
+    [
+        ("nn.Linear(7, 3)", "must return (module, example_input)"),
+        ("nn.Linear(7, 3), 7", "must be a tensor"),
+        ("nn.Linear(7, 3), torch.randn(1, 8)", "on its example input raised RuntimeError"),
+        ("1 / 0", "line 4 of mine.py"),
+        ("nn.ReLU(), torch.randn(1, 7)", "--mode infer"),
+        ("nn.Linear(7, 3), torch.randn(1, 7), lambda output: output", "one number"),
+    ],
+)
+def test_a_mistake_in_a_users_model_is_named(tmp_path, returned, words):
+    assert words in own(tmp_path, returned).error
+
+
+def test_a_batch_that_would_swap_the_host_is_refused_with_one_that_fits(monkeypatch):
+    monkeypatch.setattr(host, "free_memory", lambda: 2**25)
+    refused = perform(batch=65536)
+    assert refused.cause == "memory" and "Try -bs 128 " in refused.error
+    trials = perform(action="search", batch=None).trials
+    assert trials[-1].batch <= 256 and all(trial.images_per_s for trial in trials[:-1])
+
+
+@cuda
+@pytest.mark.parametrize("dtype", ["FP32", "FP16"])
+def test_on_a_gpu_the_step_is_replayed_and_checked(dtype):
+    result = perform(backend="cuda", dtype=dtype, batch=64)
+    assert result.settings.graph and result.check.replay.logits < TOLERANCES[dtype][0]
+
+
+@cuda
+def test_on_a_gpu_a_replayed_step_takes_about_the_memory_of_an_eager_one():
+    score = {"backend": "cuda", "model": "resnet50", "dtype": "FP16", "batch": 128}
+    replayed, eager = perform(**score), perform(**score, tier="classic", size_mb=4, epochs=1)
+    assert replayed.settings.graph and replayed.peak_memory_bytes == pytest.approx(eager.peak_memory_bytes, rel=0.15)
+
+
+@cuda
+def test_on_a_gpu_a_model_that_reads_back_cannot_be_captured(command, tmp_path):
+    source = (
+        "import torch\nclass M(torch.nn.Linear):\n    def forward(s, x): return super().forward(x) * x.sum().item()\n"
+    )
+    (tmp_path / "mine.py").write_text(f"{source}def build(): return M(7, 3), torch.rand(1, 7) / 9\n")
+    (result,) = command("-mt", "mine.py:build", "-bs", "2", "-dt", "FP32", "--seconds", "0.1", "--json").results
+    assert result["status"] == "ok" and not result["settings"]["graph"] and "graph" in result["warnings"][0]
+
+
+def test_a_classic_set_smaller_than_the_batch_reports_the_batch_that_ran():
+    result = perform(tier="classic", size_mb=1, epochs=1, batch=256)
+    assert result.batch == 85 and "Raise -s" in result.warnings[0]
+
+
+def test_a_short_last_batch_is_not_compiled_on_the_clock(monkeypatch, photos):
+    sizes = set()
+    monkeypatch.setattr(torch, "compile", lambda module, **_: lambda x: (sizes.add(len(x)), module(x))[1])
+    data = {"data": Loading(name="photos", workers=0), "epochs": 1, "diagnose": False}
+    result = perform(open_dataset(photos), tier="peak", batch=16, **data)
+    assert result.settings.compiled and stats.total(result.blocks).images % 16 and sizes == {16}
+
+
+@pytest.mark.parametrize("graph", [False, True])
+def test_peak_memory_is_the_steps_and_its_datas_and_not_set_ups(monkeypatch, graph):
+    peak, held, resident = [10**9], [1], feeds.resident  # the peak is as after autotuning
+    if graph:
+        replaying(monkeypatch, faithful)
+        capture = cpu.Cpu.capture
+        monkeypatch.setattr(cpu.Cpu, "capture", lambda self, work: (peak.append(7), capture(self, work))[1])
+    monkeypatch.setattr(feeds, "resident", lambda *what: (held.append(100), resident(*what))[1])
+    monkeypatch.setattr(cpu.Cpu, "reset_peak_memory", lambda self: peak.clear())
+    monkeypatch.setattr(cpu.Cpu, "peak_memory", lambda self: max([*peak, sum(held)]))
+    assert perform().peak_memory_bytes == (107 if graph else 101)
+
+
+def test_a_short_block_does_not_shorten_the_deadline_of_the_next(monkeypatch):
+    deadlines = []
+    seconds = iter([100.0, 1.0, 100.0, 1.0])
+    monkeypatch.setattr(Alone, "combine", lambda self, block: replace(block, seconds=next(seconds)))
+    monkeypatch.setattr(Rig, "stage", lambda self, name, *more, **_: deadlines.extend(more[:1] if more[1:] else ()))
+    assert perform(tier="classic", size_mb=1, epochs=2, batch=80).ok
+    assert len(deadlines) == 4 and min(deadlines) > 100
+
+
+def test_a_batch_too_large_for_a_kernel_ends_the_search_and_keeps_what_it_found(monkeypatch):
+    forward = nn.Conv2d.forward
+
+    def limited(layer, images):
+        if len(images) > 4 and torch.is_grad_enabled():
+            raise RuntimeError("Expected canUse32BitIndexMath(input) to be true")
+        return forward(layer, images)
+
+    monkeypatch.setattr(nn.Conv2d, "forward", limited)
+    found = perform(action="search", batch=None)
+    assert found.batch == 4 and found.trials[-1].note == "it raised RuntimeError"
+
+
+def test_a_fused_optimiser_that_is_wrong_for_half_weights_is_not_used(monkeypatch):
+    fused = torch._fused_sgd_
+    monkeypatch.setattr(torch, "_fused_sgd_", lambda w, *a, **k: w[0].dtype == torch.float32 and fused(w, *a, **k))
+    result = perform(dtype="BF16-PURE", batch=4)
+    assert result.ok and not result.settings.fused_optimizer
