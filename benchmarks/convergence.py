@@ -13,7 +13,7 @@ from insights.worker.jobs.vision import resnet50
 from insights.worker.kernels.resnet import fuse
 from insights.worker.network import Network
 from insights.worker.step import LOSS_SCALE, Step
-from insights.workloads import LEARNING_RATE
+from insights.workloads import SCORE
 
 STEPS, BATCH, POOL, SEEDS = 200, 256, 8, range(3)
 
@@ -27,7 +27,7 @@ def losses(seed: int, peak: bool) -> tuple[float, float]:
     network = Network(resnet50(10).to(device, memory_format=layout), (3, 32, 32), 10)
     pool = [network.noise(BATCH, device).map_inputs(lambda x: x.to(memory_format=layout)) for _ in range(POOL)]
     step = Step(network, fuse(network.module, torch.float16) if peak else network.module, device, torch.float16)
-    step.learn(LEARNING_RATE, 0.0, fused=True, scaler=backend.scaler(init_scale=LOSS_SCALE))
+    step.learn(SCORE.learning_rate, 0.0, fused=True, scaler=backend.scaler(init_scale=LOSS_SCALE))
     seen = []
     for batch in itertools.islice(itertools.cycle(pool), STEPS):
         step(batch)

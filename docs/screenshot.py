@@ -13,7 +13,8 @@ from rich.console import Console
 from rich.terminal_theme import MONOKAI
 
 from insights.results import store
-from insights.views.screen import screen
+from insights.views.report import document
+from insights.views.terminal import draw
 
 PAGE = """<body style="margin:0"><pre style="display:inline-block;margin:0;padding:16px 20px;background:{background};
 color:{foreground};font:13px/15px 'DejaVu Sans Mono',monospace">{code}</pre>"""
@@ -21,7 +22,7 @@ color:{foreground};font:13px/15px 'DejaVu Sans Mono',monospace">{code}</pre>"""
 
 def main(result: str, picture: str) -> None:
     console = Console(file=io.StringIO(), record=True, width=80, markup=False, highlight=False)
-    console.print(screen(store.read(Path(result))))
+    console.print(draw(document(store.read(Path(result)))))
     with sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(device_scale_factor=2)
         page.set_content(console.export_html(theme=MONOKAI, code_format=PAGE, inline_styles=True))

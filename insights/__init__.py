@@ -1,6 +1,22 @@
-"""Insights, a deep-learning hardware benchmark.
+"""Insights, a deep-learning hardware benchmark. docs/python.md describes the names below; all others are internal."""
 
-The public surface is the command line, the result format and `insights.cli.main`. All else is internal.
-"""
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from insights.errors import RunError, UsageError
+
+if TYPE_CHECKING:
+    from insights.api.comparing import compare, load
+    from insights.api.measuring import devices, run
+
+__version__ = "0.2.0.dev0"
+__all__ = ["RunError", "UsageError", "compare", "devices", "load", "run"]
+
+_MODULES = {"compare": "comparing", "load": "comparing", "devices": "measuring", "run": "measuring"}
+
+
+def __getattr__(name: str) -> Any:
+    """Loaded on first use, so that a command pays only for what it needs."""
+    if name not in _MODULES:
+        raise AttributeError(f"module 'insights' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"insights.api.{_MODULES[name]}"), name)

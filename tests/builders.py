@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
+from insights import workloads
 from insights.analysis.bottleneck import diagnose
-from insights.results import stats
 from insights.results.result import (
     Block,
     Check,
@@ -19,7 +19,7 @@ from insights.results.result import (
     Telemetry,
     Verdict,
 )
-from insights.workloads import LEARNING_RATE, WORKLOADS
+from insights.workloads import SCORE
 
 
 def device(name="Test GPU 24GB", index=0, **changes):
@@ -28,7 +28,7 @@ def device(name="Test GPU 24GB", index=0, **changes):
 
 
 def blocks(speed, count=10, images=2560, wobble=0.001):
-    return tuple(Block(images=images, seconds=images / speed * (1 + wobble * (-1) ** i)) for i in range(count))
+    return tuple(Block(count=images, seconds=images / speed * (1 + wobble * (-1) ** i)) for i in range(count))
 
 
 def result(speed=5000.0, **changes):
@@ -41,14 +41,15 @@ def result(speed=5000.0, **changes):
         "batch": 256,
         "tier": "base",
         "devices": (device(),),
-        "images_per_s": speed,
-        "workload": WORKLOADS["resnet50"],
+        "rate": speed,
+        "insights": "0.1.0",
+        "workload": SCORE.workload,
         "settings": Settings(
             arithmetic=changes.get("dtype", "FP16"),
             graph=True,
             fused_optimizer=True,
-            scaler=True,
-            learning_rate=LEARNING_RATE,
+            scaler=changes.get("dtype", "FP16") == "FP16",
+            learning_rate=SCORE.learning_rate,
             momentum=0.0,
         ),
         "check": Check(
@@ -62,7 +63,7 @@ def result(speed=5000.0, **changes):
         ),
         "blocks": blocks(speed),
     }
-    return stats.derive(Result(**fields | changes))
+    return workloads.derive(Result(**fields | changes))
 
 
 def run(*results, **changes):
@@ -77,7 +78,7 @@ def run(*results, **changes):
         libraries={"torch": "2.11.0", "torchvision": "0.26.0"},
         devices=results[0].devices,
     )
-    fields = {"format": 1, "insights": "0.1.0", "created": "2026-12-01T12:00:00Z", "machine": machine}
+    fields = {"insights": "0.1.0", "created": "2026-12-01T12:00:00Z", "machine": machine}
     return Run(results=results, **fields | changes)
 
 
@@ -89,7 +90,9 @@ def rich_run():
     diagnosis = Diagnosis(device_images_per_s=4000.0, loader=loader, bytes_per_image=3072)
     return run(
         *(result(speed, batch=batch) for batch, speed in ((32, 2000), (64, 4900), (128, 5000))),
-        replace(soak, status="failed", cause="interrupted", error="Interrupted.", images_per_s=None, score=None),
+        replace(
+            soak, status="failed", cause="interrupted", error="Interrupted.", rate=None, images_per_s=None, score=None
+        ),
         diagnose(result(900, model="timm:resnet18", diagnosis=diagnosis, settings=Settings(arithmetic="FP16"))),
         verdicts=(Verdict(device=device(), workload="resnet50", cause="heat", explanation="Clean its <fan>."),),
     )

@@ -22,11 +22,13 @@ def command(tmp_path):
 def planning(monkeypatch, tmp_path, capsys):
     """Runs a command that measures nothing in this process, which spares a worker's import of torch."""
     from insights.cli import main
+    from insights.worker.jobs.vision import list_models
     from insights.worker.serve import probe
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("insights.runner.discover._ask", lambda pool, name, timeout: probe(name))
-    return lambda *words: (main(list(map(str, words))), "".join(capsys.readouterr()))
+    monkeypatch.setattr("insights.runner.discover.list_models", lambda pool, timeout, library: list_models(library))
+    return lambda *words: (main(words), "".join(capsys.readouterr()))
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from insights import workloads
 from insights.results.case import Case
 from insights.results.result import Result
 from insights.runner import protocol
@@ -128,8 +129,9 @@ def perform(dataset=None, source=None, backend="cpu", action="measure", **fields
     case = Case(**{"model": "cnn", "batch": 16, "seconds": 0.05} | fields)
     device = backends.load(backend).devices()[0]
     shared = {name: getattr(case, name) for name in ("model", "mode", "dtype", "batch", "tier", "phase")}
-    draft = Result(status="failed", devices=(describe(device),), **shared)
-    task = protocol.Task(action, case, device, draft, source and os.fsencode(source), dataset)
+    spec = workloads.of_case(case)
+    draft = Result(status="failed", unit=spec.unit, devices=(describe(device),), **shared)
+    task = protocol.Task(action, case, spec, device, draft, source and os.fsencode(source), dataset)
     recording = Recording(task, list)
     outcome = serve.perform(task, Line(recording))
     recording.hear(outcome)

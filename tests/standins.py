@@ -5,6 +5,8 @@ from types import ModuleType, SimpleNamespace
 
 import torch
 
+from backends import cpu
+
 GIB = 2**30
 
 
@@ -111,3 +113,19 @@ def npu(patcher, recent=True):
     patcher.setitem(sys.modules, "torch_npu", plugin)
     vendor.is_reduced = lambda: (module.conv.allow_hf32, module.matmul.allow_hf32)
     return vendor
+
+
+def replaying(monkeypatch, replay):
+    """Gives the CPU graphs: like a real one, a replay fills the tensors of the capture anew."""
+
+    def capture(self, work):
+        outputs = work()
+        return lambda: replay(work, outputs), outputs
+
+    monkeypatch.setattr(cpu.Cpu, "graphs", True)
+    monkeypatch.setattr(cpu.Cpu, "capture", capture)
+
+
+def faithful(work, outputs):
+    for static, new in zip(outputs, work(), strict=True):
+        static.copy_(new)

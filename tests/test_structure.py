@@ -6,10 +6,11 @@ import re
 from driving import ROOT
 
 import backends
+from insights import workloads
 
 FILES = sorted(path.relative_to(ROOT) for folder in ("insights", "backends") for path in (ROOT / folder).rglob("*.py"))
 # Each part of `insights` may import only those before it. Nothing imports the worker.
-LAYERS = ["errors", "text", "results", "tables", "datasets", "leaderboard", "analysis", "inputs"]
+LAYERS = ["errors", "text", "results", "workloads", "tables", "datasets", "leaderboard", "analysis", "inputs"]
 LAYERS += ["runner", "api", "views", "cli", "worker"]
 
 
@@ -72,3 +73,14 @@ def test_one_loop_reads_the_clock_and_one_step_descends():
         return [path.name for path in sources if words in (ROOT / path).read_text(encoding="utf-8")]
 
     assert (holders("perf_counter"), holders("optimizer.step(")) == (["timing.py"], ["step.py"])
+
+
+def test_no_name_means_two_types():
+    names = [node.name for path in FILES for node in tree(path).body if isinstance(node, ast.ClassDef)]
+    assert [name for name in names if names.count(name) > 1] == []
+
+
+def test_only_a_workloads_own_files_name_it():
+    ours = {name for name, _ in workloads.SPECS}
+    for path in (path for path in FILES if "workloads" not in path.parts):
+        assert not [node for node in ast.walk(tree(path)) if getattr(node, "value", None) in tuple(ours)], path

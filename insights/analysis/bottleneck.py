@@ -44,19 +44,19 @@ def _in_turns(alone: dict[str, float]) -> tuple[str, float]:
 
 def diagnose(result: Result) -> Result:
     """The result with its limit named and its advice written."""
-    if not (result.diagnosis and result.images_per_s):
+    if not (result.diagnosis and result.rate):
         return result
     alone = stages(result)
     slowest = min(alone, key=alone.__getitem__)
-    if result.images_per_s > alone[slowest] / EXPLAINED:
+    if result.rate > alone[slowest] / EXPLAINED:
         doubt = f"No limit is named: the {slowest} measured slower alone than in the whole run, so something else"
         advice = [f"{doubt} was using this machine. Close other programs and measure again."]
         return replace(result, diagnosis=replace(result.diagnosis, limit=None, advice=tuple(advice)))
     stage, allowed = _in_turns(alone)
     if "loader" in alone and alone["loader"] <= allowed:
         stage, allowed = "loader", alone["loader"]
-    limit = stage if result.images_per_s >= EXPLAINED * allowed else "host"
-    advice = _advice(result, result.diagnosis, result.images_per_s, alone)
+    limit = stage if result.rate >= EXPLAINED * allowed else "host"
+    advice = _advice(result, result.diagnosis, result.rate, alone)
     return replace(result, diagnosis=replace(result.diagnosis, limit=limit, advice=tuple(advice)))
 
 

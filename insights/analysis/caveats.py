@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from insights.analysis.comparison import Comparison, Gap
 from insights.analysis.entries import Column, Entry, differences
 from insights.leaderboard.device_names import listing
-from insights.results.key import describe
+from insights.results.key import SETUP, describe
 from insights.text import count
 
 ARITHMETIC = {
@@ -32,10 +32,12 @@ def notes(comparison: Comparison) -> list[str]:
     found = []
     changed: defaultdict[Column, defaultdict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for device, entry, baseline in _ratios(comparison):
-        ours, theirs = ({"batch": e.batch, **e.conditions} for e in (entry, baseline))
-        for name, value in ours.items():
-            if name != "note" and value and theirs.get(name) not in (None, value):
-                changed[device][name][f"{value} against {theirs[name]}"] = None
+        for name, pair in entry.key.differences(baseline.key).items():
+            if name in SETUP:
+                changed[device][SETUP[name]][" against ".join(map(_setting, pair))] = None
+        for name, value in entry.conditions.items():
+            if name != "note" and baseline.conditions.get(name) not in (None, value):
+                changed[device][name][f"{value} against {baseline.conditions[name]}"] = None
     for device, names in changed.items():
         details = (f"{name} ({listing(values, 3)})" for name, values in names.items())
         found.append(f"{device.name} differs from the baseline in {', '.join(details)}.")
@@ -48,6 +50,10 @@ def notes(comparison: Comparison) -> list[str]:
     sources = {entry.source: None for _, entry in cells if entry.source}
     found += [f"Published, not verified: {source.credit}. It used {source.protocol}." for source in sources]
     return list(dict.fromkeys(found))
+
+
+def _setting(value: object) -> str:
+    return ("on" if value else "off") if isinstance(value, bool) else str(value)
 
 
 def _ratios(comparison: Comparison) -> Iterator[tuple[Column, Entry, Entry]]:

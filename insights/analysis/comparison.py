@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from insights.analysis.entries import Column, Entry, Work, differences
+from insights.analysis.entries import Column, Entry, differences
+from insights.results.key import Key
 from insights.results.stats import TARGET_PERCENT
 
-Batches = list[Entry]  # one device on one workload, at each batch that it ran
+Setups = list[Entry]  # one device on one workload, in each way that it ran
 
 
 @dataclass(frozen=True)
@@ -64,25 +65,25 @@ class Comparison:
 
 def compare(devices: Sequence[Column], baseline: Column) -> Comparison:
     anchors = _workloads(baseline)
-    lines = {entry: Line({baseline: entry}, entry) for batches in anchors.values() for entry in batches}
-    strays: dict[tuple[Work, int | None], Line] = {}
+    lines = {entry: Line({baseline: entry}, entry) for setups in anchors.values() for entry in setups}
+    strays: dict[Key, Line] = {}
     gaps = []
     for device in devices:
         if device is baseline:
             continue
         own = _workloads(device)
         partners = _pair(own, anchors)
-        free = [batches[0] for work, batches in anchors.items() if work not in partners.values()]
-        for work, batches in own.items():
-            placed = _by_batch(batches, anchors[partners[work]]) if work in partners else {}
-            for entry in batches:
+        free = [setups[0] for work, setups in anchors.items() if work not in partners.values()]
+        for work, setups in own.items():
+            placed = _by_setup(setups, anchors[partners[work]]) if work in partners else {}
+            for entry in setups:
                 if entry in placed:
                     lines[placed[entry]].cells[device] = entry
                 else:
-                    key = (work, entry.batch if len(batches) > 1 else None)
+                    key = entry.key if len(setups) > 1 else work
                     strays.setdefault(key, Line({}, None)).cells[device] = entry
             if not placed and free:
-                gaps.append(Gap(device, batches[0], min(free, key=lambda other: _distance(batches[0], other))))
+                gaps.append(Gap(device, setups[0], min(free, key=lambda other: _distance(setups[0], other))))
     return Comparison(tuple(devices), baseline, (*lines.values(), *strays.values()), tuple(gaps))
 
 
@@ -91,11 +92,11 @@ def _distance(entry: Entry, other: Entry) -> tuple[bool, int]:
     return "model" in found, len(found)
 
 
-def _workloads(device: Column) -> dict[Work, Batches]:
-    groups: defaultdict[Work, defaultdict[int | None, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+def _workloads(device: Column) -> dict[Key, Setups]:
+    groups: defaultdict[Key, defaultdict[Key, list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for entry in device.entries:
-        groups[entry.work][entry.batch].append(entry)
-    return {work: [_median(repeats) for repeats in batches.values()] for work, batches in groups.items()}
+        groups[entry.work][entry.key].append(entry)
+    return {work: [_median(repeats) for repeats in setups.values()] for work, setups in groups.items()}
 
 
 def _median(repeats: list[Entry]) -> Entry:
@@ -117,7 +118,7 @@ def _median(repeats: list[Entry]) -> Entry:
     )
 
 
-def _pair(ours: dict[Work, Batches], theirs: dict[Work, Batches]) -> dict[Work, Work]:
+def _pair(ours: dict[Key, Setups], theirs: dict[Key, Setups]) -> dict[Key, Key]:
     """Equal workloads first, then those that fit each other and nothing else: a vague row is never guessed at."""
     pairs = {work: work for work in ours if work in theirs and not differences(ours[work][0], theirs[work][0])}
     fits = {
@@ -129,8 +130,11 @@ def _pair(ours: dict[Work, Batches], theirs: dict[Work, Batches]) -> dict[Work, 
     return pairs | {work: others[0] for work, others in fits.items() if len(others) == 1 == wanted[others[0]]}
 
 
-def _by_batch(ours: Batches, theirs: Batches) -> dict[Entry, Entry]:
-    """Equal batches where the two share any, and otherwise each side's fastest."""
-    anchors = {entry.batch: entry for entry in theirs}
-    shared = {entry: anchors[entry.batch] for entry in ours if entry.batch in anchors}
+def _by_setup(ours: Setups, theirs: Setups) -> dict[Entry, Entry]:
+    """Equal set-ups where the two share any; else each side's fastest, at equal batches if they share those."""
+    exact = {entry.key: entry for entry in theirs}
+    shared = {entry: exact[entry.key] for entry in ours if entry.key in exact}
+    fastest, anchors = ({e.key.batch: e for e in sorted(side, key=lambda e: e.speed)} for side in (ours, theirs))
+    for batch in (fastest.keys() & anchors.keys()) - {entry.key.batch for entry in shared}:
+        shared[fastest[batch]] = anchors[batch]
     return shared or {max(ours, key=lambda entry: entry.speed): max(theirs, key=lambda entry: entry.speed)}

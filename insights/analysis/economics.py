@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from insights.analysis.comparison import Comparison, Line
-from insights.analysis.entries import NONE, Column, differences
+from insights.analysis.entries import Column, differences
+from insights.results.case import IMAGES
+from insights.results.key import NONE
 
 
 @dataclass(frozen=True)
 class Terms:
-    job: float | None = None  # images, or runs where speeds were given as the seconds of one run
+    job: float | None = None  # units, or runs where speeds were given as the seconds of one run
     electricity: float | None = None  # the price of a kilowatt-hour
 
 
@@ -48,6 +50,8 @@ class Record:
     job_electricity: float | None
     break_even_against: str | None
     break_even_hours: float | None  # None beside `break_even_against`: buying never wins
+    unit: str
+    rate: float  # units a second; runs a second where the unit is seconds
 
 
 def per_year(speedup: float | None, device: Column, baseline: Column) -> float | None:
@@ -89,9 +93,9 @@ def _row(comparison: Comparison, line: Line, device: Column, terms: Terms) -> Re
         dataset=work.dataset,
         freeze=work.freeze,
         cache=work.cache,
-        batch=entry.batch,
+        batch=entry.key.batch,
         source=f"published: {entry.source.name}" if entry.source else entry.origin,
-        images_per_s=entry.speed if work.unit == "images/s" else None,
+        images_per_s=entry.speed if work.unit == IMAGES else None,
         seconds=1 / entry.speed if work.unit == "seconds" else None,
         score=entry.score,
         speedup=speedup,
@@ -109,6 +113,8 @@ def _row(comparison: Comparison, line: Line, device: Column, terms: Terms) -> Re
         job_electricity=kwh * terms.electricity if kwh and terms.electricity is not None else None,
         break_even_against=against,
         break_even_hours=break_even,
+        unit=work.unit,
+        rate=entry.speed,
     )
 
 

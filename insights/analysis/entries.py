@@ -2,48 +2,34 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal
 
 from insights.leaderboard.published import Figure, Publication
+from insights.results.case import IMAGES
+from insights.results.key import Key
 from insights.results.result import Result, Run
-from insights.text import count, shape
+from insights.text import count
 
-NONE = "none"  # known to be absent, where None is unknown
 Origin = Literal["measured", "published", "csv"]
-Unit = Literal["images/s", "seconds", "score"]
-
-
-class Work(NamedTuple):
-    """What must be the same on both sides of a ratio. None is unknown."""
-
-    model: str | None = None
-    mode: str | None = None
-    dtype: str | None = None
-    arithmetic: str | None = None
-    tier: str | None = None
-    phase: str | None = None
-    input: str | None = None
-    classes: int | None = None
-    dataset: str | None = None
-    freeze: str | None = None
-    cache: str | None = None
-    parameters: int | None = None
-    version: int | None = None
-    unit: Unit = "images/s"
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
     origin: Origin
-    work: Work
-    speed: float  # higher is faster: images a second, runs a second, or a score that is not ours
-    batch: int | None = None
+    key: Key  # a CSV's unit may also be seconds or score
+    speed: float  # higher is faster: units a second, runs a second, or a score that is not ours
     score: float | None = None
     interval_percent: float | None = None
     watts: float | None = None
     source: Publication | None = None
     conditions: dict[str, str] = field(default_factory=dict)  # may differ across a ratio, but the reader should know
     repeats: int = 1
+    noun: str = IMAGES
+
+    @cached_property
+    def work(self) -> Key:
+        return self.key.work
 
     @property
     def waits_for_host(self) -> bool:
@@ -67,7 +53,7 @@ class Column:
 
 def mentions(entry: Entry, words: str) -> bool:
     """Whether each word is part of the entry's model, or is its mode, precision, tier, phase, input or dataset."""
-    work = entry.work
+    work = entry.key
     whole = {str(word).casefold() for word in (work.mode, work.dtype, work.tier, work.phase, work.input, work.dataset)}
     return all(
         word in whole or word in (work.model or "").casefold() for word in re.findall(r"[^\s,]+", words.casefold())
@@ -75,66 +61,25 @@ def mentions(entry: Entry, words: str) -> bool:
 
 
 def measured(run: Run, result: Result) -> Entry:
-    workload, settings = result.workload, result.settings
-    assert workload and settings and result.images_per_s  # every result marked ok has them
-    work = Work(
-        result.model,
-        result.mode,
-        result.dtype,
-        settings.arithmetic,
-        result.tier,
-        result.phase or NONE,
-        shape(workload.input),
-        workload.classes,
-        result.dataset.name if result.dataset else "synthetic",
-        "frozen" if settings.freeze else NONE,
-        settings.cache,
-        workload.parameters,
-        workload.version,
-    )
-    accelerator = result.devices[0].threads is None
-    waits = accelerator and (not settings.graph or bool(result.dataset and settings.cache != "device"))
-    conditions = {
-        "torch": run.machine.libraries.get("torch"),
-        "driver": run.machine.driver,
-        "host": f"{run.machine.cpu} with {count(run.machine.cores, 'core')}" if waits else None,
-        "graph replay": "on" if settings.graph else "off",
-        "autotuning": "on" if settings.autotune else "off",
-        "loss scaling": "on" if settings.scaler else "off",
-        "momentum": settings.momentum,
-        "data size in MB": settings.size_mb,
-        "epochs": settings.epochs,
-        "loader workers": settings.workers,
-    }
-    known = {name: str(value) for name, value in conditions.items() if value is not None}
-    figures = (result.images_per_s, result.batch, result.score, result.interval_percent, result.watts)
-    return Entry("measured", work, *figures, conditions=known)
+    settings, machine = result.settings, run.machine
+    assert settings and result.rate  # every result marked ok has them
+    conditions = {"torch": machine.libraries.get("torch"), "driver": machine.driver}
+    if result.devices[0].threads is None and (not settings.graph or (result.dataset and settings.cache != "device")):
+        conditions["host"] = f"{machine.cpu} with {count(machine.cores, 'core')}"
+    known = {name: value for name, value in conditions.items() if value is not None}
+    figures = (result.rate, result.score, result.interval_percent, result.watts)
+    return Entry("measured", Key.of(result), *figures, conditions=known, noun=result.noun)
 
 
 def published(figure: Figure) -> Entry:
-    work = Work(
-        figure.model,
-        figure.mode,
-        figure.dtype,
-        figure.arithmetic,
-        figure.tier,
-        figure.phase or NONE,
-        shape(figure.input),
-        figure.classes,
-        dataset=None if figure.phase else "synthetic",
-        freeze=NONE,
-    )
     conditions = {"note": figure.note} if figure.note else {}
-    return Entry(
-        "published", work, figure.images_per_s, figure.batch, figure.score, source=figure.source, conditions=conditions
-    )
+    return Entry("published", figure.key, figure.rate, figure.score, source=figure.source, conditions=conditions)
 
 
 def differences(ours: Entry, theirs: Entry) -> dict[str, tuple[object, object]]:
-    """What forbids a ratio between two entries, with the value on each side. Empty when nothing does."""
-    pairs = dict(zip(Work._fields, zip(ours.work, theirs.work, strict=True), strict=True))
-    found: dict[str, tuple[object, object]]
-    found = {name: (a, b) for name, (a, b) in pairs.items() if a != b and a is not None and b is not None}
+    """What forbids a ratio: where their keys differ in the work, read as strictly as their sources allow."""
+    found = ours.work.differences(theirs.work)
+    pairs = {name: (getattr(ours.key, name), getattr(theirs.key, name)) for name in ("model", "dtype", "tier")}
     if "model" in found and str(ours.work.model).casefold() == str(theirs.work.model).casefold():
         del found["model"]
     origins = {ours.origin, theirs.origin}

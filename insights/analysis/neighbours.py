@@ -2,13 +2,13 @@
 
 import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from insights.leaderboard import published
+from insights.leaderboard import published, submissions
 from insights.leaderboard.published import Figure
+from insights.results.key import NONE, Key
 from insights.results.result import Result
-from insights.workloads import SCORE_MODEL, score_factor
 
 NEAREST = 5
 
@@ -26,44 +26,44 @@ def _nearest(score: float, others: list[tuple[str, float]]) -> list[tuple[str, f
 
 def among_published(result: Result) -> Placing | None:
     """A classic score, or a base run's plain eager loop, among the classic rows in the same arithmetic."""
-    if not (result.score and result.settings) or result.model != SCORE_MODEL:
+    if not (result.score and result.rate and result.settings):
         return None
-    score = (score_factor(result.model, "classic") or 0) * (result.eager_images_per_s or 0)
+    score = result.score / result.rate * (result.eager_rate or 0)
     if result.tier == "classic" or (result.tier == "base" and not score and not result.settings.graph):
         score = result.score  # it was an eager loop itself
-    # This model has one small matrix product, so TF32 in its convolutions is TF32 throughout.
-    arithmetic = "TF32-CONV" if result.settings.arithmetic == "TF32" else result.settings.arithmetic
-    others = [
-        (f"{row.count} x {row.device}" if row.count > 1 else row.device, row.score)
-        for row in published.classic()
-        if row.arithmetic == arithmetic and row.score
-    ]
+    key = Key.of(result).work.without("tier", "dtype", "phase")
+    if key.arithmetic == "TF32":  # this model has one small matrix product, so TF32 in convolutions is TF32 throughout
+        key = key._replace(arithmetic="TF32-CONV")
+    others = [(row.device_name, row.score) for row in published.classic() if row.score and not key.differences(row.key)]
     return Placing(score, result.tier != "classic", _nearest(score, others)) if score and others else None
 
 
 def among_verified(result: Result) -> Placing | None:
-    """Our own submissions of the same tier and arithmetic: the median of each device."""
-    if not (result.score and result.settings and result.workload):
+    """The bundled submissions of the same work: the median of each device and set-up."""
+    if not result.score:
         return None
-    scores = defaultdict(list)
-    for other in (other for run in published.verified() for other in run.results):
-        alike = (other.model, other.tier, other.workload) == (result.model, result.tier, result.workload)
-        if alike and other.score and other.settings and other.settings.arithmetic == result.settings.arithmetic:
-            scores[f"{other.device_name}, batch {other.batch}"].append(other.score)
-    others = [(name, statistics.median(values)) for name, values in scores.items()]
+    work, scores = Key.of(result).work.without("dtype", "cache"), defaultdict(list)
+    for _, other in submissions.verified():
+        if other.score and not work.differences(key := Key.of(other)):
+            scores[f"{other.device_name}, batch {other.batch}", ", ".join(key.setup_words())].append(other.score)
+    setups = Counter(name for name, _ in scores)
+    others = [
+        (f"{name}, {setup}" if setup and setups[name] > 1 else name, statistics.median(values))
+        for (name, setup), values in scores.items()
+    ]
     return Placing(result.score, False, _nearest(result.score, others)) if others else None
 
 
 def published_beside(result: Result) -> list[Figure]:
-    """The published figures for the same model, input and mode, in the same arithmetic or the nearest to it."""
-    if not (result.ok and result.workload and result.settings) or result.settings.freeze:
-        return []
-    ours = (result.model, result.mode, result.workload.input, result.workload.classes)
-    arithmetic = result.settings.arithmetic
+    """The published figures for the same work, in the same arithmetic or the nearest to it."""
+    key = Key.of(result)
+    work = key.work.without("dtype", "arithmetic", "phase", "dataset")
+    near = (key.arithmetic, f"{key.arithmetic}-CONV", f"{key.arithmetic}-PURE")
     return [
         row
         for row in (*published.timm(), *published.resnet())
-        if (row.model, row.mode, row.input, row.classes) == ours
-        and row.arithmetic in (arithmetic, f"{arithmetic}-CONV", f"{arithmetic}-PURE")
-        and row.phase in (None, result.phase or "sustained")
+        if result.ok
+        and not work.differences(row.key)
+        and row.key.arithmetic in near
+        and row.key.phase in (NONE, result.phase or "sustained")
     ]

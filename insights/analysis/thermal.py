@@ -1,6 +1,5 @@
 """The verdict of a thermal run: how far each device falls behind, and what the readings blame."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,8 +8,8 @@ from msgspec.structs import replace
 
 from insights.analysis.health import BUSY_HOST_PERCENT, THROTTLED_SHARE, mean
 from insights.results import stats
+from insights.results.key import Key
 from insights.results.result import DeviceInfo, Result, Run, Sample, Verdict
-from insights.text import shape
 
 NOTICEABLE_PERCENT = 3.0
 HOT_C = 83.0  # only where the device does not say why it slowed
@@ -23,6 +22,7 @@ class Card:
     """One device's results on one workload, by phase."""
 
     device: DeviceInfo
+    key: Key
     workload: str
     phases: dict[str, Result]
 
@@ -32,16 +32,20 @@ class Card:
 
 
 def cards(run: Run) -> list[Card]:
-    shapes = {result.model: result.workload.input for result in run.results if result.workload}
-    found: defaultdict[tuple[str, DeviceInfo], dict[str, Result]] = defaultdict(dict)
-    for result in run.results:
-        if result.phase:
-            size = result.workload.input if result.workload else shapes.get(result.model)
-            classes = f"/{result.workload.classes}" if result.workload and run.suite else ""
-            tier = "" if result.tier == "base" else f", {result.tier} tier"
-            name = f"{result.model} {shape(size) + classes + ' ' if size else ''}{result.mode}, {result.dtype}"
-            found[f"{name}, batch {result.batch}{tier}", result.devices[0]][result.phase] = result
-    return [Card(device, workload, phases) for (workload, device), phases in found.items()]
+    found: list[Card] = []
+    phased = [result for result in run.results if result.phase]
+    for result in sorted(phased, key=lambda result: not result.workload):  # an early failure knows less of its key
+        device, phase = result.devices[0], str(result.phase)
+        key = Key.of(result).work.without("phase", "dataset")._replace(batch=result.batch)
+        same = (c for c in found if c.device == device and phase not in c.phases and not c.key.differences(key))
+        if card := next(same, None):
+            card.phases[phase] = result
+        else:
+            size = f"{key.input}{f'/{key.classes}' if run.suite else ''} " if key.input else ""
+            tier = "" if key.tier == "base" else f", {key.tier} tier"
+            name = f"{key.model} {size}{key.mode}, {key.dtype}, batch {key.batch}{tier}"
+            found.append(Card(device, key, name, {phase: result}))
+    return found
 
 
 def late_speed(result: Result) -> float:
@@ -69,10 +73,8 @@ def _missing_phases(card: Card, run: Run) -> list[str]:
 
 def _judge(card: Card, everyone: Sequence[Card], tolerance: float | None, missing: list[str]) -> Verdict:
     cold = card.phases.get("cold")
-    twins = [c for c in everyone if c is not card and (c.workload, c.device.name) == (card.workload, card.device.name)]
-    own = [
-        (100 * (1 - late_speed(soak) / cold.images_per_s), soak) for soak in card.soaks if cold and cold.images_per_s
-    ]
+    twins = [c for c in everyone if c is not card and (c.key, c.device.name) == (card.key, card.device.name)]
+    own = [(100 * (1 - late_speed(soak) / cold.rate), soak) for soak in card.soaks if cold and cold.rate]
     against = [
         (100 * (1 - late_speed(soak) / max(late_speed(other) for other in others)), soak)
         for soak in card.soaks
@@ -112,9 +114,9 @@ def _judge(card: Card, everyone: Sequence[Card], tolerance: float | None, missin
 def _cold_shortfall(card: Card) -> float:
     """How far, in percent, the cold speed lies below a later one. Heat makes no device faster."""
     cold = card.phases.get("cold")
-    if not (cold and cold.images_per_s and card.soaks):
+    if not (cold and cold.rate and card.soaks):
         return 0.0
-    return 100 * (1 - cold.images_per_s / max(map(late_speed, card.soaks)))
+    return 100 * (1 - cold.rate / max(map(late_speed, card.soaks)))
 
 
 def _gaps(behind_cold: float | None, behind_twins: float | None) -> str:

@@ -1,6 +1,6 @@
 """The command line: one options dataclass and one short function a command."""
 
-import importlib
+import pkgutil
 import sys
 from collections.abc import Sequence
 
@@ -20,18 +20,19 @@ COMMANDS = {
     "validate": "check results against the leaderboard's rules",
     "leaderboard": "print the ranking, or build its tables and site",
 }
+_ELSEWHERE = {"thermal": "run:thermal"}
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[object] | None = None) -> int:
     """Run one command and return its exit status: 0 done, 1 failed, 2 bad usage or input, 130 interrupted."""
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    words = [str(word) for word in (sys.argv[1:] if arguments is None else arguments)]  # paths and numbers too
     try:
         command = words.pop(0) if words and not words[0].startswith("-") else "run"
         if command not in COMMANDS:
             hint = did_you_mean(command, COMMANDS) or f" The commands are {', '.join(COMMANDS)}."
             raise UsageError(f"Unknown command {command!r}.{hint}")
         with interruptible():
-            return int(importlib.import_module(f"insights.cli.{command}").main(words))
+            return int(pkgutil.resolve_name(f"insights.cli.{_ELSEWHERE.get(command, f'{command}:main')}")(words))
     except SystemExit as done:  # argparse, after --help or --version
         return int(done.code or 0)
     except UsageError as error:

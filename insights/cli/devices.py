@@ -1,10 +1,12 @@
 """`devices`: what was found, and why each other backend is missing."""
 
-import contextlib
 from dataclasses import asdict, dataclass
 
+import backends
+from insights.api.measuring import probe_all
 from insights.cli import output
-from insights.cli.options import json_flag, parse
+from insights.options import json_flag, parse
+from insights.views.devices import document
 
 
 @dataclass(frozen=True)
@@ -16,15 +18,9 @@ def main(arguments: list[str]) -> int:
     options = parse(
         DevicesOptions, arguments, "devices", "Lists the devices, and how to get each backend that is missing."
     )
-    import backends
-    from insights.runner.discover import probe
-    from insights.runner.pool import Pool
-    from insights.views.devices import devices
-
-    with contextlib.closing(Pool()) as pool:
-        found = list(probe(pool, backends.REGISTRY))
+    found = probe_all()
     if not options.json:
-        output.print_screen(devices(found, backends.REGISTRY))
+        output.print_document(document(found, backends.REGISTRY))
         return 0
     listed = [asdict(device) for each in found for device in each.devices]
     output.print_json(

@@ -2,19 +2,17 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from insights.cli import output
-from insights.cli.options import choice, flag, json_flag
 from insights.errors import UsageError
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-    from insights.views.document import Part
+from insights.options import choice, flag, json_flag
+from insights.results import store
+from insights.views.document import Part
+from insights.views.export import markdown
 
 _EXTENSIONS = {".txt": "table", ".md": "markdown", ".csv": "csv", ".html": "html", ".htm": "html", ".json": "json"}
 
@@ -55,34 +53,22 @@ def deliver(text: str, path: Path | None) -> None:
         output.print_text(text)
 
 
-def deliver_screen(screen: "RenderableType", path: Path | None) -> None:
-    if path is None:
-        output.print_screen(screen)
-        return
+def deliver_document(parts: Iterable[Part], name: str, path: Path | None) -> None:
+    if name == "table" and not path:
+        output.print_document(parts)
+    elif name == "table":
+        from insights.views.terminal import console, draw
 
-    from insights.views.console import console
-
-    text = io.StringIO()
-    console(text).print(screen)
-    output.save(path, "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines()))
-
-
-def deliver_document(parts: "Sequence[Part]", name: str, path: Path | None) -> None:
-    if name == "table":
-        from insights.views.terminal import draw
-
-        deliver_screen(draw(parts), path)
+        text = io.StringIO()
+        console(text).print(draw(parts))
+        deliver("".join(line.rstrip() + "\n" for line in text.getvalue().splitlines()), path)
     elif name == "html":
         from insights.views.pages import page
 
-        deliver(page(parts), path)
+        deliver(page(list(parts)), path)
     else:
-        from insights.views.export import markdown
-
         deliver(markdown(parts), path)
 
 
 def save_json(document: Any, path: Path | None) -> None:
-    from insights.results import store
-
     deliver(store.dumps(document).decode(), path)

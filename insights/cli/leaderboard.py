@@ -6,16 +6,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from insights.cli import output
 from insights.cli.formats import deliver_document
-from insights.cli.options import choice, flag, json_flag, parse, whole
 from insights.errors import RunError, UsageError
+from insights.leaderboard import published, submissions
+from insights.leaderboard.ranking import Board, Standing
+from insights.options import choice, flag, json_flag, parse, whole
+from insights.results import store
 from insights.text import count
-
-if TYPE_CHECKING:
-    from insights.leaderboard.ranking import Standing
+from insights.views import leaderboard as view
 
 RAW = "raw"  # the site's folder of submitted files, each named by its digest
 
@@ -50,11 +50,7 @@ def main(arguments: Sequence[str]) -> int:
     if options.folder and not os.path.isdir(options.folder):
         raise UsageError(f"{options.folder} is not a folder. Name the folder that holds the submissions.")
 
-    from insights.leaderboard import published, submissions
-    from insights.results import store
-    from insights.views import leaderboard as view
-
-    folder = options.folder or (submissions.FOLDER if submissions.FOLDER.is_dir() else published.RESULTS)
+    folder = options.folder or (submissions.FOLDER if submissions.FOLDER.is_dir() else submissions.BUNDLED)
     site = options.output if options.output and options.output.suffix.lower() != ".md" else None
     files = store.result_files(folder)
     if site:
@@ -72,27 +68,23 @@ def main(arguments: Sequence[str]) -> int:
     if site:
         output.save(site / "index.html", view.site(standings))
     if options.output:
-        deliver_document(list(view.tables(standings)), "markdown", site / "leaderboard.md" if site else options.output)
+        deliver_document(view.tables(standings), "markdown", site / "leaderboard.md" if site else options.output)
     if options.json:
         output.print_json({"rows": [{"count": len(s.reports), **_plain(s)} for s in standings], "rejected": rejected})
     else:
         parts = view.tables(standings) if options.format == "markdown" else view.ranking(standings, options.top)
-        deliver_document(list(parts), options.format, None)
+        deliver_document(parts, options.format, None)
     if rejected:
         output.note(f"warning: {count(len(rejected), 'file')} left out, as listed above. Mend or remove each.")
     return 0
 
 
-def _plain(standing: "Standing") -> dict[str, object]:
+def _plain(standing: Standing) -> dict[str, object]:
     return {name: getattr(standing, name) for name in standing.__dataclass_fields__}
 
 
-def _collect(files: Sequence[Path], raw: Path | None) -> "tuple[list[Standing], list[dict[str, object]]]":
+def _collect(files: Sequence[Path], raw: Path | None) -> tuple[list[Standing], list[dict[str, object]]]:
     """The standings and the rejected files. Accepted ones are copied to `raw`, and its stale copies removed."""
-    from insights.leaderboard import published, submissions
-    from insights.leaderboard.ranking import Board
-    from insights.results import store
-
     board, rejected, kept = Board(), [], set()
     if raw:
         raw.mkdir(parents=True, exist_ok=True)

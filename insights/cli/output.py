@@ -5,7 +5,7 @@ import errno
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -13,7 +13,7 @@ from insights.errors import RunError
 from insights.text import plain
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from insights.views.document import Part
 
 
 def print_text(text: str) -> None:
@@ -27,15 +27,15 @@ def print_json(document: Any) -> None:
     """Records, dataclasses and plain data, as ASCII so that any console's encoding will do."""
     import json
 
-    import msgspec
+    from insights.results import store
 
-    _write(sys.stdout, json.dumps(msgspec.to_builtins(document), indent=1) + "\n")
+    _write(sys.stdout, json.dumps(json.loads(store.dumps(document)), indent=1) + "\n")
 
 
-def print_screen(screen: "RenderableType") -> None:
-    from insights.views.console import console
+def print_document(parts: "Iterable[Part]") -> None:
+    from insights.views.terminal import console, draw
 
-    terminal = console(sys.stdout)
+    terminal, screen = console(sys.stdout), draw(parts)
     if terminal.legacy_windows and terminal.is_terminal:
         terminal.print(screen)  # its colours are system calls, which cannot be captured
         return

@@ -7,15 +7,19 @@ from pathlib import Path
 
 from insights.cli import output
 from insights.cli.formats import deliver_document, refuse_overwriting
-from insights.cli.options import flag, json_flag, parse
 from insights.errors import RunError, UsageError
+from insights.leaderboard import submissions
+from insights.leaderboard.rules import MOST_CHARACTERS
+from insights.options import flag, json_flag, parse
+from insights.results import formats, store
 from insights.text import plain
+from insights.views import submission as view
 
 
 @dataclass(frozen=True)
 class SubmitOptions:
-    file: Path = flag(Path(), "file", metavar="FILE", help="a result file with a resnet50 score")
-    note: str = flag("", "--note", metavar="TEXT", help="a public remark, such as 'power limit 300 W'")
+    file: Path = flag(Path(), "file", type=Path, metavar="FILE", help="a result file with a resnet50 score")
+    note: str = flag("", "--note", type=str, metavar="TEXT", help="a public remark, such as 'power limit 300 W'")
     output: Path | None = flag(
         None,
         "-o",
@@ -32,11 +36,6 @@ def main(arguments: Sequence[str]) -> int:
     description = "Check a result, show what would become public, and write the file for a pull request."
     options = parse(SubmitOptions, arguments, "submit", description)
 
-    from insights.leaderboard import submissions
-    from insights.leaderboard.rules import MOST_CHARACTERS
-    from insights.results import store
-    from insights.views import submission as view
-
     if len(note := plain(options.note)) > MOST_CHARACTERS:
         raise UsageError(f"--note has {len(note)} characters. Shorten it to {MOST_CHARACTERS}.")
     place = options.output or submissions.FOLDER
@@ -48,7 +47,7 @@ def main(arguments: Sequence[str]) -> int:
         if options.json:
             output.print_json(review.outcome())
         else:
-            deliver_document(list(view.verdicts([review])), "table", None)
+            deliver_document(view.verdicts([review]), "table", None)
         return 1
     submission = submissions.public(review.run, review.accepted, note or review.run.note)
     path = place if is_file else place / submissions.file_name(submission)
@@ -61,8 +60,10 @@ def main(arguments: Sequence[str]) -> int:
     steps = [] if options.dry_run else view.steps(path)
     if options.json:
         written = None if options.dry_run else str(path)
-        output.print_json(review.outcome() | {"written": written, "steps": steps, "public": submission})
+        output.print_json(
+            review.outcome() | {"written": written, "steps": steps, "public": formats.to_document(submission)}
+        )
         return 0
-    deliver_document(list(view.preview(submission, review.left_out, path, not options.dry_run)), "table", None)
+    deliver_document(view.preview(submission, review.left_out, path, not options.dry_run), "table", None)
     output.print_text("".join(f"\n{step}" for step in steps) + "\n" * bool(steps))
     return 0

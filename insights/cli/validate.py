@@ -7,8 +7,11 @@ from pathlib import Path
 
 from insights.cli import output
 from insights.cli.formats import deliver_document, refuse_overwriting, save_json
-from insights.cli.options import flag, json_flag, parse
 from insights.errors import UsageError
+from insights.leaderboard import submissions
+from insights.options import flag, json_flag, parse
+from insights.results import store
+from insights.views.submission import verdicts
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,6 @@ def main(arguments: Sequence[str]) -> int:
         raise UsageError(f"{missing[0]} does not exist. Check the path.")
     if options.against and not os.path.isdir(options.against):
         raise UsageError(f"--against {options.against} is not a folder. Name a folder of submissions.")
-
-    from insights.leaderboard import submissions
-    from insights.results import store
-    from insights.views.submission import verdicts
 
     found = [file for path in options.files for file in (store.result_files(path) if path.is_dir() else [path])]
     files = list({file.resolve(): file for file in found}.values())

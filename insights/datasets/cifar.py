@@ -104,9 +104,7 @@ def _class_names(name: str, data: bytes) -> list[str]:
     return [as_text(item) for item in _field(read_pickle(data), "fine_label_names", "label_names")[:101]]
 
 
-def _field(content: Any, *keys: str) -> Any:
-    if not isinstance(content, dict):
-        raise TypeError("not a dictionary")
+def _field(content: dict[str, Any], *keys: str) -> Any:
     return content[next((key for key in keys if key in content), keys[0])]
 
 

@@ -1,11 +1,12 @@
-"""Read CIFAR's pickles without the pickle module's loader, so that nothing in them is imported or called.
+"""Read CIFAR's pickles so that nothing in them is imported or called.
 
-The opcodes that build plain data are followed here. A call is only recorded, and `as_array` reads NumPy's
-from the record. Every object comes from bytes that are in the file, so a small file cannot ask for much memory.
+A call to one of the few names that they need is only recorded, and `as_array` reads NumPy's from the record.
 """
 
 from __future__ import annotations
 
+import io
+import pickle
 import pickletools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import numpy as np
 
-_MAX_OPCODES = 1_000_000  # CIFAR-100's training file needs about a fifth of this
 _NAMES = {
     *("numpy.ndarray", "numpy.dtype", "_codecs.encode"),
     *(
@@ -23,12 +23,6 @@ _NAMES = {
     ),
     *("__builtin__.bytes", "builtins.bytes"),
 }
-_LITERALS = {
-    *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "FLOAT", "BINFLOAT", "NONE"),
-    *("STRING", "BINSTRING", "SHORT_BINSTRING", "UNICODE", "BINUNICODE", "SHORT_BINUNICODE"),
-    *("BINBYTES", "SHORT_BINBYTES", "BYTEARRAY8"),
-}
-_TUPLES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 _INTEGERS = {f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)}
 
 
@@ -42,53 +36,27 @@ class _Call:
     arguments: Any
     state: Any = None
 
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
 
-def read_pickle(data: bytes) -> Any:
-    """The pickled value, with text for every key. Damage raises ValueError, TypeError or LookupError."""
-    stack: list[Any] = []
-    marked: list[list[Any]] = []
-    memo: dict[Any, Any] = {}
-    argument: Any
-    for count, (opcode, argument, _) in enumerate(pickletools.genops(data)):
-        code = opcode.name
-        if count > _MAX_OPCODES:
-            raise ForbiddenPickle(f"more than {_MAX_OPCODES:,} steps")
-        if code in _LITERALS:
-            stack.append(argument)
-        elif code in ("PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE"):
-            memo[len(memo) if code == "MEMOIZE" else argument] = stack[-1]
-        elif code in ("GET", "BINGET", "LONG_BINGET"):
-            stack.append(memo[argument])
-        elif code == "MARK":
-            marked.append(stack)
-            stack = []
-        elif code in ("TUPLE", "LIST", "DICT", "APPENDS", "SETITEMS"):
-            items, stack = stack, marked.pop()
-            if code in ("TUPLE", "LIST", "DICT"):
-                stack.append({} if code == "DICT" else [])
-            _fill(stack[-1], items)
-        elif code in ("APPEND", "SETITEM"):
-            items = _take(stack, 1 if code == "APPEND" else 2)
-            _fill(stack[-1], items)
-        elif code in _TUPLES:
-            stack.append(_take(stack, _TUPLES[code]))
-        elif code in ("EMPTY_LIST", "EMPTY_DICT"):
-            stack.append([] if code == "EMPTY_LIST" else {})
-        elif code in ("NEWTRUE", "NEWFALSE"):
-            stack.append(code == "NEWTRUE")
-        elif code in ("GLOBAL", "STACK_GLOBAL"):
-            name = argument.replace(" ", ".") if code == "GLOBAL" else ".".join(_take(stack, 2))
-            if name not in _NAMES:
-                raise ForbiddenPickle(ascii(name[:60]))
-            stack.append(name.rpartition(".")[2])
-        elif code == "REDUCE":
-            stack.append(_Call(*_take(stack, 2)))
-        elif code == "BUILD" and isinstance(stack[-2], _Call):
-            state = stack.pop()
-            stack[-1].state = state
-        elif code not in ("PROTO", "FRAME", "STOP", "READONLY_BUFFER"):
-            raise ForbiddenPickle(f"the opcode {code}")
-    return stack.pop()
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if f"{module}.{name}" not in _NAMES:
+            raise ForbiddenPickle(ascii(f"{module}.{name}"[:60]))
+        return lambda *arguments: _Call(name, arguments)
+
+
+def read_pickle(data: bytes) -> dict[str, Any]:
+    """The pickled dictionary, with text for every key. Damage raises ValueError, TypeError or LookupError."""
+    # The loader reserves whatever a length or a memo's slot asks for, so those are held to the file's size first.
+    for opcode, argument, _ in pickletools.genops(data):
+        if opcode.name.endswith(("PUT", "FRAME")) and int(argument or 0) > len(data):
+            raise ValueError("it asks for more than it holds")
+    try:
+        return {as_text(key): value for key, value in _Unpickler(io.BytesIO(data), encoding="bytes").load().items()}
+    except (pickle.UnpicklingError, AttributeError, EOFError) as error:
+        raise ValueError(error) from None
 
 
 def as_text(value: Any) -> str:
@@ -136,16 +104,3 @@ def _as_bytes(value: Any) -> bytes | bytearray:
     if not isinstance(value, str | bytes | bytearray):
         raise TypeError("not bytes")
     return value.encode("latin-1") if isinstance(value, str) else value
-
-
-def _take(stack: list[Any], count: int) -> list[Any]:
-    return [stack.pop() for _ in range(count)][::-1]
-
-
-def _fill(container: Any, items: list[Any]) -> None:
-    if isinstance(container, dict):
-        container.update(zip(map(as_text, items[::2]), items[1::2], strict=True))
-    elif isinstance(container, list):
-        container += items
-    else:
-        raise TypeError("not a container")

@@ -11,7 +11,7 @@ from insights.analysis import entries
 from insights.analysis.entries import Column
 from insights.errors import UsageError
 from insights.inputs import user_csv
-from insights.leaderboard import device_names, published
+from insights.leaderboard import device_names, published, submissions
 from insights.results import store
 from insights.results.result import Result, Run
 
@@ -20,12 +20,15 @@ from insights.results.result import Result, Run
 class Loaded:
     devices: list[Column] = field(default_factory=list)
     runs: dict[str, Run] = field(default_factory=dict)  # by file, for the charts of a report
-    skipped: list[str] = field(default_factory=list)  # why a file in a folder was passed over
+    skipped: list[str] = field(default_factory=list)  # why a file in a folder, or a result, was passed over
 
 
-def load(arguments: Sequence[str]) -> Loaded:
+def load(arguments: Sequence[str | Run]) -> Loaded:
     loaded = Loaded()
-    for argument in arguments:
+    for position, argument in enumerate(arguments, 1):
+        if isinstance(argument, Run):
+            _add_run(argument, f"run {position}", loaded)
+            continue
         path = Path(argument)
         if not argument.strip():
             raise UsageError("An argument is empty. Give a file, a folder or a device's name.")
@@ -34,7 +37,7 @@ def load(arguments: Sequence[str]) -> Loaded:
         elif os.path.exists(argument) and not _is_result(path):
             loaded.devices += user_csv.read(path)
         elif os.path.exists(argument) or path.suffix.lower() in (".json", ".csv", ".tsv") or len(path.parts) > 1:
-            _load_run(path, loaded)
+            _add_run(store.read(path), str(path), loaded)
         else:
             loaded.devices.append(bundled(argument))
     loaded.devices = _told_apart(_joined(loaded.devices))
@@ -55,19 +58,19 @@ def _load_folder(folder: Path, loaded: Loaded) -> None:
     before = len(loaded.devices)
     for path in store.result_files(folder):
         try:
-            _load_run(path, loaded)
+            _add_run(store.read(path), str(path), loaded)
         except UsageError as error:
             loaded.skipped.append(f"Skipped: {error}")
     if len(loaded.devices) == before:
         raise UsageError(f"{folder} holds no result file that can be read. Name a folder with .json results in it.")
 
 
-def _load_run(path: Path, loaded: Loaded) -> None:
-    run = store.read(path)
+def _add_run(run: Run, file: str, loaded: Loaded) -> None:
     if not run.results:
-        raise UsageError(f"{path} holds no results. Measure again.")
-    loaded.runs[str(path)] = run
-    loaded.devices += devices_of(run, str(path))
+        raise UsageError(f"{file} holds no results. {' '.join(run.unread) or 'Measure again.'}")
+    loaded.runs[file] = run
+    loaded.devices += devices_of(run, file)
+    loaded.skipped += (f"{file}: {reason}" for reason in run.unread)
 
 
 def devices_of(run: Run, file: str) -> list[Column]:
@@ -91,10 +94,8 @@ def _catalogue() -> dict[str, Column]:
     cards: defaultdict[str, list[tuple[str, entries.Entry]]] = defaultdict(list)
     for figure in (*published.classic(), *published.timm(), *published.resnet()):
         cards[device_names.card(figure.device_name)].append((figure.device_name, entries.published(figure)))
-    for run in published.verified():
-        for result in run.results:
-            if result.ok:  # by its whole name: with 40 GB and with 80, an A100 is two devices
-                cards[result.device_name].append((result.device_name, entries.measured(run, result)))
+    for run, result in submissions.verified():  # by its whole name: with 40 GB and with 80, an A100 is two devices
+        cards[result.device_name].append((result.device_name, entries.measured(run, result)))
     catalogue = {}
     for rows in cards.values():
         spellings = tuple(dict.fromkeys(name for name, _ in rows))

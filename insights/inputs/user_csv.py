@@ -4,11 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from insights.analysis.entries import Column, Entry, Unit, Work
+from insights import workloads
+from insights.analysis.entries import Column, Entry
 from insights.errors import UsageError
+from insights.results.case import IMAGES
+from insights.results.key import Key
 from insights.tables.numbers import read_numbers
 from insights.tables.reader import Row, Table, quoted, read_table
-from insights.workloads import SCORE_MODEL, score_factor
 
 MOST_ROWS = 5000
 SPEEDS = ("images_per_s", "ms_per_image", "seconds", "score")  # of several on one row, the first counts
@@ -113,17 +115,17 @@ def _entry(table: Table, row: Row, words: dict[str, str], figures: dict[str, flo
     if given is None:
         raise table.error(row.line, f"{quoted(words['device'])} has no speed. Fill it in, or remove the row.")
     model, speed = words.get("model"), figures[given]
-    unit: Unit = "images/s"
+    unit, spec = IMAGES, workloads.latest().get((model or workloads.SCORE.name).casefold())
     if given == "ms_per_image":
         speed = 1000 / speed
     elif given == "seconds":
         speed, unit = 1 / speed, "seconds"
-    elif given == "score" and (factor := score_factor((model or SCORE_MODEL).casefold(), "classic")):
-        model, speed = model or SCORE_MODEL, speed / factor
+    elif given == "score" and spec and (factor := spec.score_factors.get("classic")):
+        model, speed = model or spec.name, speed / factor
     elif given == "score":
         unit = "score"
     lower = {name: word.casefold() for name, word in words.items()}
-    work = Work(
+    key = Key(
         model,
         _MODES.get(lower.get("mode", ""), lower.get("mode")),
         words.get("dtype", "").upper() or None,
@@ -136,7 +138,7 @@ def _entry(table: Table, row: Row, words: dict[str, str], figures: dict[str, flo
         lower.get("freeze"),
         lower.get("cache"),
         unit=unit,
+        batch=int(figures["batch"]) if "batch" in figures else None,
     )
-    batch = int(figures["batch"]) if "batch" in figures else None
     conditions = {name: words[name] for name in _CONDITIONS if name in words}
-    return Entry("csv", work, speed, batch, figures.get("score"), watts=figures.get("watts"), conditions=conditions)
+    return Entry("csv", key, speed, figures.get("score"), watts=figures.get("watts"), conditions=conditions)

@@ -1,17 +1,16 @@
-"""The figures that ship with the package: other people's published tables, and our own verified results."""
+"""Other people's published tables, which ship with the package."""
 
 import csv
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from insights.results import store
 from insights.results.case import INPUTS
-from insights.results.result import Run
-from insights.workloads import SCORE_MODEL
+from insights.results.key import NONE, SYNTHETIC, Key
+from insights.text import shape
+from insights.workloads import resnet50
 
 DATA = Path(__file__).parents[1] / "data"
-RESULTS = DATA / "results"
 _REDUCED_BY_DEFAULT = ("Ampere", "Ada", "Ascend910B2")  # their vendors' default FP32 convolutions are TF32 or HF32
 
 
@@ -53,19 +52,10 @@ class Figure:
 
     source: Publication
     device: str
-    model: str
-    input: tuple[int, ...]
-    classes: int
-    mode: str
-    dtype: str  # as its source labels it
-    arithmetic: str  # what that computed in, in the words of `Settings.arithmetic`
-    images_per_s: float
-    tier: str | None = None  # None: a protocol that is none of our tiers
-    batch: int | None = None
+    key: Key  # its dtype is the source's label, its arithmetic what that computed in; no tier: none of our protocols
+    rate: float
     count: int = 1
     score: float | None = None
-    phase: str | None = None
-    position: str | None = None
     vendor: str | None = None
     architecture: str | None = None
     platform: str | None = None
@@ -82,25 +72,23 @@ def _rows(name: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
+def _key(row: dict[str, str], model: str, images: str, dtype: str, arithmetic: str) -> Key:
+    side, classes = INPUTS[images]
+    key = Key(model, row.get("mode", "train"), dtype, arithmetic, input=shape((3, side, side)), classes=classes)
+    batch = int(row["batch"]) if "batch" in row else None
+    return key._replace(phase=row.get("phase", NONE), dataset=SYNTHETIC, freeze=NONE, batch=batch)
+
+
 @cache
 def classic() -> tuple[Figure, ...]:
-    def arithmetic(row: dict[str, str]) -> str:
-        reduced = (row["architecture"] or row["device"]) in _REDUCED_BY_DEFAULT
-        return "TF32-CONV" if row["dtype"] == "FP32" and reduced else row["dtype"]
-
-    return tuple(
-        Figure(
+    def figure(row: dict[str, str]) -> Figure:
+        reduced = row["dtype"] == "FP32" and (row["architecture"] or row["device"]) in _REDUCED_BY_DEFAULT
+        key = _key(row, resnet50.SPEC.name, "cifar10", row["dtype"], "TF32-CONV" if reduced else row["dtype"])
+        return Figure(
             GPU_INSIGHTS,
             row["device"],
-            SCORE_MODEL,
-            (3, 32, 32),
-            10,
-            "train",
-            row["dtype"],
-            arithmetic(row),
+            key._replace(tier="classic", version=1),
             int(row["score"]) / 10,
-            tier="classic",
-            batch=int(row["batch"]),
             count=int(row["count"]),
             score=int(row["score"]),
             vendor=row["vendor"],
@@ -108,51 +96,24 @@ def classic() -> tuple[Figure, ...]:
             platform=f"{row['os']} {row['driver_or_os_version']}",
             note=row["note"] or None,
         )
-        for row in _rows("classic-scores.csv")
-    )
+
+    return tuple(map(figure, _rows("classic-scores.csv")))
 
 
 @cache
 def timm() -> tuple[Figure, ...]:
-    sources = {NIKOLASENT.name: (NIKOLASENT, "TF32"), RTX5090AITEST.name: (RTX5090AITEST, "TF32-CONV")}
-    return tuple(
-        Figure(
-            sources[row["source"]][0],
-            row["device"],
-            row["model"],
-            (3, 224, 224),
-            1000,
-            row["mode"],
-            row["dtype"],
-            sources[row["source"]][1] if row["dtype"] == "FP32" else "FP16-PURE",
-            float(row["images_per_s"]),
-        )
-        for row in _rows("timm-throughput.csv")
-    )
+    def figure(row: dict[str, str]) -> Figure:
+        source, fp32 = (NIKOLASENT, "TF32") if row["source"] == NIKOLASENT.name else (RTX5090AITEST, "TF32-CONV")
+        key = _key(row, row["model"], "imagenet", row["dtype"], fp32 if row["dtype"] == "FP32" else "FP16-PURE")
+        return Figure(source, row["device"], key, float(row["images_per_s"]))
+
+    return tuple(map(figure, _rows("timm-throughput.csv")))
 
 
 @cache
 def resnet() -> tuple[Figure, ...]:
-    return tuple(
-        Figure(
-            CNN_GPU_BENCHMARKS,
-            row["device"],
-            row["model"],
-            (3, INPUTS[row["input"]][0], INPUTS[row["input"]][0]),
-            INPUTS[row["input"]][1],
-            "train",
-            "FP32",
-            "FP32",
-            1000 / float(row["ms_per_image"]),
-            batch=int(row["batch"]),
-            phase=row["phase"],
-            position=row["position"] or None,
-        )
-        for row in _rows("resnet-thermal.csv")
-    )
+    def figure(row: dict[str, str]) -> Figure:
+        key = _key(row, row["model"], row["input"], "FP32", "FP32").without("dataset")
+        return Figure(CNN_GPU_BENCHMARKS, row["device"], key, 1000 / float(row["ms_per_image"]))
 
-
-@cache
-def verified() -> tuple[Run, ...]:
-    """Our own submissions to the leaderboard."""
-    return tuple(store.read(path) for path in store.result_files(RESULTS))
+    return tuple(map(figure, _rows("resnet-thermal.csv")))

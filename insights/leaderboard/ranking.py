@@ -2,12 +2,14 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import get_args
 
+from insights import workloads
 from insights.leaderboard.published import Figure
 from insights.results.case import PRECISIONS, Tier
+from insights.results.key import Key
 from insights.results.result import Result, Run
 from insights.text import count
 
@@ -27,10 +29,13 @@ class Report:
     interval_percent: float | None
     images_per_joule: float | None
     note: str | None
+    checked: str
 
 
 @dataclass(frozen=True, slots=True)
 class Standing:
+    model: str
+    version: int
     device: str
     vendor: str
     architecture: str | None
@@ -40,11 +45,16 @@ class Standing:
     batch: int | None
     setup: str  # whatever else sets it apart from the device's other standings
     platform: str
-    score: float  # the median of its reports
-    images_per_joule: float | None
-    note: str | None
+    score: float = 0.0  # the median of its reports
+    images_per_joule: float | None = None
+    note: str | None = None
     credit: str | None = None  # set for a published row, which has no reports
     reports: tuple[Report, ...] = ()
+
+    @property
+    def ranking(self) -> str:
+        """A workload's older versions keep rankings of their own."""
+        return self.tier if self.version == workloads.named(self.model).version else f"{self.tier}-v{self.version}"
 
 
 class Board:
@@ -52,55 +62,57 @@ class Board:
 
     def __init__(self) -> None:
         self._reports: defaultdict[Hashable, list[Report]] = defaultdict(list)
-        self._facts: dict[Hashable, tuple[str, str, str | None, str, str, str, int | None, str]] = {}
+        self._first: dict[Hashable, Standing] = {}
 
     def add(self, run: Run, result: Result, file: str, note: str | None) -> None:
-        assert result.settings and result.score  # the rules have passed it
-        machine, device = run.machine, result.devices[0]
-        facts = (
-            result.device_name,
-            device.vendor,
-            device.architecture,
-            result.tier,
-            result.dtype,
-            result.settings.arithmetic,
-            result.batch,
-            _setup(result),
-        )
-        key = (facts, _system(machine.os), device.backend)
-        self._facts[key] = facts
-        self._reports[key].append(
+        assert result.check and result.score  # the rules have passed it
+        machine, device, key = run.machine, result.devices[0], Key.of(result)
+        platform = ", driver ".join(filter(None, (machine.os, machine.driver)))
+        setup = ", ".join([*_hardware(result), *key.setup_words()])
+        standing = _standing(result.device_name, device.vendor, device.architecture, key, setup, _system(machine.os))
+        row = (standing, key.without("cache"), device.backend)
+        self._first[row] = standing
+        self._reports[row].append(
             Report(
                 file,
                 result.score,
                 run.created[:10],
-                ", driver ".join(filter(None, (machine.os, machine.driver))),
+                platform,
                 machine.cpu,
                 machine.libraries.get("torch"),
                 result.interval_percent,
-                result.images_per_joule,
+                result.per_joule,
                 note,
+                result.check.scope,
             )
         )
 
     def standings(self, figures: Iterable[Figure]) -> list[Standing]:
-        """With these published rows among them; by tier, then precision, then from the fastest."""
-        rows = [self._standing(key) for key in self._reports] + list(map(_published, figures))
+        """With these published rows among them; by version, tier and precision, then from the fastest."""
+        rows = [_summed_up(self._first[row], reports) for row, reports in self._reports.items()]
+        rows += map(_published, figures)
         order: dict[str, int] = {name: position for position, name in enumerate((*TIERS, *PRECISIONS))}
-        return sorted(rows, key=lambda row: (order[row.tier], order[row.dtype], -row.score, row.device))
+        return sorted(rows, key=lambda row: (-row.version, order[row.tier], order[row.dtype], -row.score, row.device))
 
-    def _standing(self, key: Hashable) -> Standing:
-        reports = sorted(self._reports[key], key=lambda report: report.date, reverse=True)
-        platforms, notes = {report.platform for report in reports}, {report.note for report in reports}
-        efficiencies = [report.images_per_joule for report in reports if report.images_per_joule]
-        return Standing(
-            *self._facts[key],
-            platform=reports[0].platform if len(platforms) == 1 else _system(reports[0].platform),
-            score=statistics.median(report.score for report in reports),
-            images_per_joule=statistics.median(efficiencies) if efficiencies else None,
-            note=reports[0].note if len(notes) == 1 else None,  # one person's remark does not describe the others
-            reports=tuple(reports),
-        )
+
+def _standing(device: str, vendor: str, architecture: str | None, key: Key, setup: str, platform: str) -> Standing:
+    assert key.model and key.version and key.tier and key.dtype and key.arithmetic
+    work = (key.tier, key.dtype, key.arithmetic, key.batch)
+    return Standing(key.model, key.version, device, vendor, architecture, *work, setup, platform)
+
+
+def _summed_up(standing: Standing, reports: list[Report]) -> Standing:
+    reports.sort(key=lambda report: report.date, reverse=True)
+    platforms, notes = {report.platform for report in reports}, {report.note for report in reports}
+    efficiencies = [report.images_per_joule for report in reports if report.images_per_joule]
+    return replace(
+        standing,
+        platform=reports[0].platform if len(platforms) == 1 else standing.platform,
+        score=statistics.median(report.score for report in reports),
+        images_per_joule=statistics.median(efficiencies) if efficiencies else None,
+        note=reports[0].note if len(notes) == 1 else None,  # one person's remark does not describe the others
+        reports=tuple(reports),
+    )
 
 
 def _system(platform: str) -> str:
@@ -108,45 +120,25 @@ def _system(platform: str) -> str:
     return platform.replace("-", " ").partition(" ")[0].rstrip(",")
 
 
-def _setup(result: Result) -> str:
-    settings, device = result.settings, result.devices[0]
-    assert settings
-    parts = (
-        device.threads and count(device.threads, "thread"),
-        # One name can cover cards of several sizes.
-        device.memory_bytes
-        and not (device.threads or "GB" in device.name)
-        and f"{device.memory_bytes / 2**30:.0f} GiB",
-        result.scaling and result.scaling.nodes > 1 and f"{result.scaling.nodes} machines",
-        settings.size_mb and f"{settings.size_mb:g} MB, {count(settings.epochs or 0, 'epoch')}",
-        settings.autotune and result.tier == "classic" and "autotuned",
-        settings.graph and result.tier == "base" and "graph replay",
-    )
-    return ", ".join(part for part in parts if isinstance(part, str))
+def _hardware(result: Result) -> Iterator[str]:
+    device = result.devices[0]
+    if device.threads:
+        yield count(device.threads, "thread")
+    elif device.memory_bytes and "GB" not in device.name:  # one name can cover cards of several sizes
+        yield f"{device.memory_bytes / 2**30:.0f} GiB"
+    if result.scaling and result.scaling.nodes > 1:
+        yield f"{result.scaling.nodes} machines"
 
 
 def _published(figure: Figure) -> Standing:
-    assert figure.tier and figure.score
-    return Standing(
-        figure.device_name,
-        figure.vendor or "Other",
-        figure.architecture,
-        figure.tier,
-        figure.dtype,
-        figure.arithmetic,
-        figure.batch,
-        "DataParallel" if figure.count > 1 else "",
-        figure.platform or "",
-        figure.score,
-        None,
-        figure.note,
-        figure.source.credit,
-    )
+    setup, vendor = "DataParallel" if figure.count > 1 else "", figure.vendor or "Other"
+    standing = _standing(figure.device_name, vendor, figure.architecture, figure.key, setup, figure.platform or "")
+    return replace(standing, score=figure.score or 0, note=figure.note, credit=figure.source.credit)
 
 
 def views(standings: Iterable[Standing]) -> dict[tuple[str, str], list[Standing]]:
-    """The rankings that have rows, by tier and precision. No ranking mixes either."""
+    """The rankings that have rows, by name and precision. None mixes versions, tiers or precisions."""
     grouped = defaultdict(list)
     for standing in standings:
-        grouped[standing.tier, standing.dtype].append(standing)
+        grouped[standing.ranking, standing.dtype].append(standing)
     return dict(grouped)

@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
 from typing import NamedTuple
 
+from insights import workloads
 from insights.leaderboard.ceilings import most_tflops
 from insights.results import stats
-from insights.results.result import Errors, Result, Run, Settings
-from insights.text import count, figure, plain
-from insights.workloads import LEARNING_RATE, MOST_SKIPPED_SHARE, SCORE_MODEL, TOLERANCES, WORKLOADS, classic_images
+from insights.results.key import NONE, SYNTHETIC, Key
+from insights.results.result import Check, Errors, Result, Run, Settings
+from insights.text import count, figure, plain, shape
+from insights.workloads.classifiers import classic_images
+from insights.workloads.spec import MOST_SKIPPED_SHARE, Spec
 
 FEWEST_SECONDS = 2.0
 MOST_INTERVAL_PERCENT = 3.0
@@ -20,10 +23,8 @@ MOST_CHARACTERS = 200
 EARLIEST = datetime(2025, 1, 1, tzinfo=timezone.utc)  # before the format existed
 CLOCK_SLACK = timedelta(days=1)  # a clock set to local time is hours ahead of UTC
 WEAK = ("short", "unsteady")  # these fault the conditions of a run, and cast no doubt on its file
+LATER = "version"  # nor does a result that only a later release can judge
 
-FLOPS = WORKLOADS[SCORE_MODEL].flops_per_image or 1
-
-_DEFINING = ("version", "input", "classes", "parameters")
 _AS_WRITTEN = "Submit the file as Insights wrote it."
 
 
@@ -36,8 +37,9 @@ def why_left_out(result: Result) -> str | None:
     """Why a result is not one for the leaderboard. That is no fault of its file."""
     if result.phase:
         return "thermal runs are not ranked"
-    if result.model != SCORE_MODEL:
-        return f"only {SCORE_MODEL} is ranked"
+    ranked = [name for name, spec in workloads.latest().items() if spec.ranked]
+    if result.model not in ranked:
+        return f"only {', '.join(ranked)} is ranked"
     if result.score is None and not result.ok:
         return f"it failed ({result.error or result.cause or 'no reason given'})"
     if result.score is None and not (result.workload and result.workload.version):
@@ -47,7 +49,7 @@ def why_left_out(result: Result) -> str | None:
 
 def fingerprint(result: Result) -> str:
     """Equal for one measurement under any name, in any order: no two real runs time their blocks alike."""
-    blocks = sorted((block.images, block.seconds) for block in result.blocks)
+    blocks = sorted((block.count, block.seconds) for block in result.blocks)
     return hashlib.sha256(repr(blocks).encode()).hexdigest()[:16]
 
 
@@ -74,51 +76,63 @@ def _time(text: str) -> datetime | None:
 
 
 def result_problems(result: Result, now: datetime) -> list[Problem]:
-    if not (result.ok and result.blocks and result.settings):
+    if not (result.ok and result.blocks and result.workload and (settings := result.settings)):
         return [Problem("figures", f"It failed or has no timed blocks, so it can have no score. {_AS_WRITTEN}")]
-    return [
-        *_workload(result, result.settings),
+    spec = workloads.of_result(result) if result.workload.version else workloads.named(result.model)
+    if not spec or result.unit != spec.unit or result.mode not in (*spec.modes, *spec.other_modes):
+        work = f"version {result.workload.version} of {result.model} {result.mode}, in {result.unit}"
+        return [Problem(LATER, f"This release does not know {work}. Upgrade Insights.")]
+    found = [
         *_figures(result),
-        *_check(result, result.settings),
-        *(_classic if result.tier == "classic" else _steady)(result, result.settings),
+        *_check(result, settings, spec),
+        *(_classic if result.tier == "classic" else _steady)(result, settings),
         *_times(result, now),
-        *_ceiling(result, result.settings),
+        *_ceiling(result, settings, spec),
     ]
-
-
-def _workload(result: Result, settings: Settings) -> Iterator[Problem]:
-    expected, workload, classic = WORKLOADS[SCORE_MODEL], result.workload, result.tier == "classic"
-    assert workload
-    if workload.version not in (expected.version, None):
-        known = f"this release knows version {expected.version}"
-        yield Problem("version", f"Workload version {workload.version} is unknown: {known}. Upgrade Insights.")
-        return
-    vendor_default = classic and result.dtype == "FP32" and settings.arithmetic.startswith("TF32")
-    changes = {
-        **{name: getattr(workload, name) != getattr(expected, name) for name in _DEFINING},
-        # Counted by torch, whose releases may count a little differently.
-        "flops_per_image": abs((workload.flops_per_image or FLOPS) / FLOPS - 1) > 0.05,
-        "mode": result.mode != "train",
-        "dataset": result.dataset is not None,
-        "learning_rate": settings.learning_rate != LEARNING_RATE,
-        "momentum": bool(settings.momentum),
-        "freeze": settings.freeze,
-        "cache": settings.cache == "host",
-        "arithmetic": settings.arithmetic != result.dtype and not vendor_default,
-        "autotune": settings.autotune and result.tier == "base",
-        **{
-            name: getattr(settings, name) and result.tier != "peak" for name in ("channels_last", "compiled", "kernels")
-        },
-        **{name: getattr(settings, name) and classic for name in ("graph", "fused_optimizer")},
-        **{name: (getattr(settings, name) is None) == classic for name in ("size_mb", "epochs")},
-    }
-    if changed := ", ".join(name for name, differs in changes.items() if differs):
+    if changed := ", ".join(_changes(result, settings, spec)):
         message = f"The workload is changed from the {result.tier} tier's in: {changed}. Run it with its defaults."
-        yield Problem("workload", message)
+        found.insert(0, Problem("workload", message))
+    return found
+
+
+def _standard(spec: Spec, tier: str) -> Key:
+    """What the version and the tier fix. The rest is free."""
+    key = Key(input=shape(spec.input), classes=spec.classes, parameters=spec.parameters, unit=spec.unit)
+    key = key._replace(version=spec.version, dataset=SYNTHETIC, freeze=NONE, learning_rate=spec.learning_rate)
+    if tier != "peak":
+        key = key._replace(channels_last=False, compiled=False, kernels=False)
+    if tier == "base":
+        key = key._replace(autotune=False)
+    if tier == "classic":
+        key = key._replace(graph=False)
+    return key
+
+
+def _changes(result: Result, settings: Settings, spec: Spec) -> Iterator[str]:
+    key, classic = Key.of(result), result.tier == "classic"
+    for name, fixed in _standard(spec, result.tier)._asdict().items():
+        if fixed is not None and getattr(key, name) != fixed:
+            yield name
+    counted = result.workload and result.workload.flops_per_unit
+    if counted and spec.flops_per_unit and abs(counted / spec.flops_per_unit - 1) > 0.05:
+        yield "operations"  # counted by torch, whose releases may count a little differently
+    if result.mode not in spec.modes:
+        yield "mode"
+    if settings.momentum:
+        yield "momentum"
+    if settings.cache == "host":
+        yield "cache"
+    vendor_default = classic and result.dtype == "FP32" and settings.arithmetic.startswith("TF32")
+    if settings.arithmetic != result.dtype and not vendor_default:
+        yield "arithmetic"
+    if classic and settings.fused_optimizer:
+        yield "fused_optimizer"
+    if bool(settings.size_mb) != classic or bool(settings.epochs) != classic:
+        yield "size_mb or epochs"
 
 
 def _figures(result: Result) -> Iterator[Problem]:
-    derived = stats.derive(result)
+    derived = workloads.derive(result)
     pairs = {name: (getattr(result, name), getattr(derived, name)) for name in result.__struct_fields__}
     if result.scaling and derived.scaling:
         pairs["scaling"] = (result.scaling.efficiency, derived.scaling.efficiency)
@@ -137,41 +151,43 @@ def _close(stated: object, true: object) -> bool:
     )
 
 
-def _check(result: Result, settings: Settings) -> Iterator[Problem]:
-    check = result.check
-    if check is None:
+def _check(result: Result, settings: Settings, spec: Spec) -> Iterator[Problem]:
+    if result.check is None:
         yield Problem("check", f"The correctness check is missing. {_AS_WRITTEN}")
-        return
-    steps = math.ceil(stats.total(result.blocks).images / (result.batch or 1))
-    ranks = len(result.scaling.rank_images_per_s) if result.scaling else 1
-    tuned = settings.graph or settings.compiled or settings.kernels
-    faults = [
-        not check.passed and "it is marked as failed",
-        check.loss is None and "the loss is not finite",
-        not check.weights_moved and "the weights did not move",
-        (check.skipped_steps or 0) > MOST_SKIPPED_SHARE * steps and f"{check.skipped_steps} of {steps} steps skipped",
-        _beyond(check.reference, settings.arithmetic, "the comparison with float64"),
-        tuned and _beyond(check.replay, settings.arithmetic, "the comparison of the replayed or tuned step"),
-        ranks != len(result.devices) and f"it names {count(len(result.devices), 'device')} for {count(ranks, 'rank')}",
-        result.scaling and result.scaling.weights_equal is False and "the ranks ended with different weights",
-    ]
-    if found := "; ".join(fault for fault in faults if isinstance(fault, str)):
+    elif found := "; ".join(_faults(result, result.check, settings, spec.tolerances[settings.arithmetic])):
         yield Problem("check", f"The correctness check does not hold: {found}. Measure again, for longer.")
 
 
-def _beyond(errors: Errors | None, arithmetic: str, what: str) -> str | None:
-    if errors is None or errors.gradients is None or errors.worst_tensor is None:
-        return f"{what} is missing"
-    measured = {"logits": errors.logits, "gradients": errors.gradients, "worst tensor": errors.worst_tensor}
-    for (name, error), most in zip(measured.items(), TOLERANCES[arithmetic], strict=True):
-        if error > most:
-            return f"{what} is off by {error:.2g} in the {name}, and {arithmetic} allows {most:g}"
-    return None
+def _faults(result: Result, check: Check, settings: Settings, limits: Errors) -> Iterator[str]:
+    if not check.passed:
+        yield "it is marked as failed"
+    if check.batch not in (None, result.batch):
+        yield f"it was made at batch {check.batch}"
+    if check.loss is None:
+        yield "the loss is not finite"
+    if not check.weights_moved:
+        yield "the weights did not move"
+    steps = math.ceil(stats.total(result.blocks).count / (result.batch or 1))
+    if (check.skipped_steps or 0) > MOST_SKIPPED_SHARE * steps:
+        yield f"{check.skipped_steps} of {steps} steps skipped"
+    comparisons = {"float64": check.reference}
+    if settings.graph or settings.compiled or settings.kernels:
+        comparisons["the eager step"] = check.replay
+    for name, errors in comparisons.items():
+        if errors is None or errors.gradients is None or errors.worst_tensor is None:
+            yield f"the comparison with {name} is missing"
+        elif problem := errors.excess(limits):
+            yield f"against {name}, {problem}"
+    ranks = len(result.scaling.rank_rates) if result.scaling else 1
+    if ranks != len(result.devices):
+        yield f"it names {count(len(result.devices), 'device')} for {count(ranks, 'rank')}"
+    if result.scaling and result.scaling.weights_equal is False:
+        yield "the ranks ended with different weights"
 
 
 def _steady(result: Result, settings: Settings) -> Iterator[Problem]:
     blocks, seconds = result.blocks, stats.total(result.blocks).seconds
-    if any(block.images % (result.batch or 1) for block in blocks):
+    if any(block.count % (result.batch or 1) for block in blocks):
         yield Problem("blocks", f"A block does not hold whole batches of {result.batch}. {_AS_WRITTEN}")
     if seconds < FEWEST_SECONDS or len(blocks) < stats.FEWEST_BLOCKS:
         yield Problem(
@@ -187,9 +203,9 @@ def _classic(result: Result, settings: Settings) -> Iterator[Problem]:
     if not (settings.size_mb and settings.epochs):
         return  # reported as a changed workload
     whole, expected = stats.total(result.blocks), classic_images(settings.size_mb) * settings.epochs
-    if whole.images != expected:
+    if whole.count != expected:
         protocol = f"-s {settings.size_mb:g} -e {settings.epochs} makes {expected:,}"
-        yield Problem("blocks", f"The blocks hold {whole.images:,} images, but {protocol}. {_AS_WRITTEN}")
+        yield Problem("blocks", f"The blocks hold {whole.count:,} images, but {protocol}. {_AS_WRITTEN}")
     warm = result.blocks[1:]
     interval = stats.interval_percent(warm) if len(warm) >= stats.FEWEST_BLOCKS else None
     if whole.seconds < FEWEST_SECONDS:
@@ -216,9 +232,9 @@ def _times(result: Result, now: datetime) -> Iterator[Problem]:
         yield Problem("date", "Its start and end are impossible dates for these blocks. Set the clock, and run again.")
 
 
-def _ceiling(result: Result, settings: Settings) -> Iterator[Problem]:
+def _ceiling(result: Result, settings: Settings, spec: Spec) -> Iterator[Problem]:
     limits = [most_tflops(device.name, settings.arithmetic) for device in result.devices]
-    needed = stats.rate(result.blocks) * FLOPS / 1e12
+    needed = stats.rate(result.blocks) * (spec.flops_per_unit or 0) / 1e12
     if None not in limits and needed > (most := max(filter(None, limits)) * len(result.devices)):
         yield Problem(
             "speed",

@@ -4,19 +4,23 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from insights.errors import UsageError
 from insights.leaderboard import rules
+from insights.leaderboard.published import DATA
 from insights.leaderboard.rules import Problem
 from insights.results import store
 from insights.results.key import describe
-from insights.results.result import Result
-from insights.results.store import Submission
+from insights.results.result import Result, Run, Submission
 
 FOLDER = Path("leaderboard", "submissions")
+_PACKAGED = DATA / "results"  # setup.py puts the repository's submissions there
+BUNDLED = _PACKAGED if _PACKAGED.is_dir() else DATA.parents[1] / FOLDER
+_ANY_DAY = datetime(9000, 1, 1, tzinfo=timezone.utc)  # a wrong clock here must not hide them
 
 Seen = dict[str, Path]  # where each measurement was first found, by its fingerprint
 
@@ -43,18 +47,22 @@ class Review:
         }
 
 
-def review(path: Path, seen: Seen) -> Review:
+def review(path: Path, seen: Seen, now: datetime | None = None) -> Review:
     """A file that cannot be read is one more rejected file, so that it never stops the others."""
     try:
-        return judge(path, store.read_bytes(path), seen, name="It")
+        return judge(path, store.read_bytes(path), seen, name="It", now=now)
     except UsageError as error:
         return Review(path, problems=[Problem("format", str(error))])
 
 
-def judge(path: Path, raw: bytes, seen: Seen, drop_weak: bool = False, name: str = "") -> Review:
-    """Adds a file that passes to `seen`. `drop_weak` leaves a short or unsteady result out, if others remain."""
-    run, now = store.decode(raw, name or str(path), Submission), datetime.now(timezone.utc)
+def judge(
+    path: Path, raw: bytes, seen: Seen, drop_weak: bool = False, name: str = "", now: datetime | None = None
+) -> Review:
+    """Adds a file that passes to `seen`. If others remain, a later release's result is left out, and with
+    `drop_weak` a short or unsteady one."""
+    run, now = store.decode(raw, name or str(path), Submission), now or datetime.now(timezone.utc)
     found = Review(path, raw, run, problems=list(rules.file_problems(run, run.note, now)))
+    found.left_out += run.unread
     own: Seen = {}
     weak = []
     for result in run.results:
@@ -70,7 +78,7 @@ def judge(path: Path, raw: bytes, seen: Seen, drop_weak: bool = False, name: str
             problems = [Problem(rule, f"{label}: {message}") for rule, message in problems]
         if not problems:
             found.accepted.append(result)
-        elif drop_weak and all(problem.rule in rules.WEAK for problem in problems):
+        elif all(problem.rule == rules.LATER or (drop_weak and problem.rule in rules.WEAK) for problem in problems):
             weak += problems
         else:
             found.problems += problems
@@ -86,6 +94,14 @@ def judge(path: Path, raw: bytes, seen: Seen, drop_weak: bool = False, name: str
 def reviews(paths: Iterable[Path], seen: Seen) -> Iterator[Review]:
     """One at a time, so that ten thousand files never lie in memory together."""
     return (review(path, seen) for path in paths)
+
+
+@cache
+def verified() -> tuple[tuple[Run, Result], ...]:
+    """The bundled submissions' results. In a checkout that folder takes new files too, so the rules are applied."""
+    seen: Seen = {}
+    found = (review(path, seen, _ANY_DAY) for path in store.result_files(BUNDLED))
+    return tuple((each.run, result) for each in found if each.run and not each.problems for result in each.accepted)
 
 
 def already_in(folder: Path, besides: Iterable[Path] = ()) -> Seen:
@@ -111,9 +127,7 @@ def public(run: Submission, results: Iterable[Result], note: str | None) -> Subm
         for result in results
     )
     machine = replace(run.machine, devices=tuple(dict.fromkeys(device for r in kept for device in r.devices)))
-    return Submission(
-        format=run.format, insights=run.insights, created=run.created, machine=machine, results=kept, note=note
-    )
+    return Submission(insights=run.insights, created=run.created, machine=machine, results=kept, note=note)
 
 
 def file_name(submission: Submission) -> str:

@@ -4,7 +4,6 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
-Mode = Literal["train", "infer"]
 Tier = Literal["base", "classic", "peak"]
 Precision = Literal["FP32", "TF32", "FP16", "BF16", "FP16-PURE", "BF16-PURE"]
 Input = Literal["imagenet", "cifar10", "cifar100"]
@@ -13,6 +12,7 @@ Scaler = Literal["auto", "on", "off"]
 Phase = Literal["cold", "sustained", "simultaneous"]
 Ingredient = Literal["kernels", "channels_last", "compile", "graph"]  # what a recipe can go without
 
+IMAGES = "images"  # the one unit of format 1
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 INPUTS: dict[str, tuple[int, int]] = {"imagenet": (224, 1000), "cifar10": (32, 10), "cifar100": (32, 100)}
 
@@ -32,7 +32,9 @@ class Loading(Struct, frozen=True, kw_only=True):
 
 class Case(Struct, frozen=True, kw_only=True):
     model: str  # ours, torchvision:NAME, timm:NAME or FILE.py:FUNCTION
-    mode: Mode = "train"
+    version: PositiveCount | None = None  # of one of our workloads. Insights 0.1 left it out, and meant 1
+    digest: str | None = None  # of a user's model, so that --resume notices a change
+    mode: str = "train"
     dtype: Precision = "FP32"
     batch: PositiveCount | None = None  # over all devices; None searches for the fastest
     tier: Tier = "base"
@@ -72,7 +74,7 @@ class Case(Struct, frozen=True, kw_only=True):
         return alone + title(self.phase, self.model, self.mode, self.dtype, self.batch, self.tier)
 
 
-def title(phase: Phase | None, model: str, mode: Mode, dtype: Precision, batch: int | None, tier: Tier) -> str:
+def title(phase: Phase | None, model: str, mode: str, dtype: Precision, batch: int | None, tier: Tier) -> str:
     """How progress and warnings name a case or its result."""
     words = (phase, model, mode, dtype, f"batch {batch or 'auto'}", tier if tier != "base" else None)
     return " ".join(filter(None, words))

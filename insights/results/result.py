@@ -1,7 +1,7 @@
-"""The result format. Raw values are stored, and `insights.results.stats.derive` computes the figures beside them.
+"""The result format. Raw values are stored, and `stats.derive` computes the figures beside them.
 
 A figure that does not apply or was not read is None, never 0. Nothing here may identify a person or a machine.
-Readers ignore keys that they do not know, so a later release may add some.
+Readers ignore keys that they do not know, so a later release may add some. `formats` has the keys that differ in files.
 """
 
 from typing import Annotated, Literal
@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from insights.results.case import (
+    IMAGES,
     Amount,
     Cache,
     Case,
     Count,
-    Mode,
     Phase,
     Positive,
     PositiveCount,
@@ -21,18 +21,25 @@ from insights.results.case import (
     Tier,
 )
 
-FORMAT = 1
-
 Arithmetic = Literal[Precision, "TF32-CONV"]  # TF32-CONV: a vendor's default, reduced in convolutions alone
 Cause = Literal["memory", "check", "crash", "deadline", "stopped", "interrupted", "error"]
 Signed = Annotated[float, Meta(ge=-1e24, le=1e24)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
+NOT_FINITE = 1e9  # stands for an error that is not a number
+_ERROR_WORDS = {
+    "logits": "logits are",
+    "gradients": "gradients are",
+    "worst_tensor": "worst gradient is",
+    "worst_row": "worst sample's logits are",
+    "update": "optimiser's update is",
+}
+
 
 class Block(Struct, frozen=True, kw_only=True):
-    """Some steps between two device synchronisations. With several ranks: all images, the slowest rank's time."""
+    """Some steps between two device synchronisations. With several ranks: all their units, the slowest one's time."""
 
-    images: PositiveCount
+    count: PositiveCount
     seconds: Positive
 
 
@@ -64,10 +71,10 @@ class Machine(Struct, frozen=True, kw_only=True):
 
 class Workload(Struct, frozen=True, kw_only=True):
     version: PositiveCount | None = None  # set only for one of our own, unaltered
-    input: tuple[Count, ...]  # the shape of one image
+    input: tuple[Count, ...]  # the shape of one sample
     classes: PositiveCount | None = None
     parameters: Count
-    flops_per_image: Count | None = None  # convolutions and matrix products, two a multiply-add
+    flops_per_unit: Count | None = None  # convolutions and matrix products, two a multiply-add
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -92,11 +99,23 @@ class Settings(Struct, frozen=True, kw_only=True):
 
 
 class Errors(Struct, frozen=True, kw_only=True):
-    """Relative errors of one step: the norm of the difference over the norm of what it should be."""
+    """Relative errors of one step, or their limits: the norm of the difference over the norm of what it should be."""
 
     logits: Amount
     gradients: Amount | None = None
     worst_tensor: Amount | None = None
+    worst_row: Amount | None = None  # of the logits: in a large batch, one wrong sample hardly moves their norm
+    update: Amount | None = None  # the weights' change, against the optimiser's rule for these gradients
+
+    def excess(self, limits: "Errors") -> str | None:
+        """What is beyond its limit, in words."""
+        for name, words in _ERROR_WORDS.items():
+            error, limit = getattr(self, name), getattr(limits, name)
+            if error is not None and limit is not None and error > limit:
+                return f"the {words} " + (
+                    "not finite" if error == NOT_FINITE else f"off by {error:.1e} (limit {limit:.1e})"
+                )
+        return None
 
 
 class Check(Struct, frozen=True, kw_only=True):
@@ -106,7 +125,13 @@ class Check(Struct, frozen=True, kw_only=True):
     steps: Count = 0
     skipped_steps: Count | None = None  # by the loss scaler, among the timed steps
     reference: Errors | None = None  # against float64 on the CPU
+    batch: PositiveCount | None = None  # of that comparison. Insights 0.1 left it out, and compared 8 images
     replay: Errors | None = None  # the replayed or tuned step against the eager one
+
+    @property
+    def scope(self) -> str:
+        """What the comparison with float64 saw."""
+        return f"the timed step at batch {self.batch}" if self.batch else "an eager step on 8 images, not the timed one"
 
 
 class Latency(Struct, frozen=True, kw_only=True):
@@ -119,7 +144,7 @@ class Latency(Struct, frozen=True, kw_only=True):
 
 class BatchTrial(Struct, frozen=True, kw_only=True):
     batch: PositiveCount
-    images_per_s: Positive | None = None
+    rate: Positive | None = None
     note: str | None = None  # why the search stopped here
 
 
@@ -163,10 +188,10 @@ class Scaling(Struct, frozen=True, kw_only=True):
 
     nodes: PositiveCount
     collectives: str
-    rank_images_per_s: tuple[Positive, ...]  # each rank's own pace, when it need not wait for the others
+    rank_rates: tuple[Positive, ...]  # each rank's own pace, when it need not wait for the others
     slowest_rank: Count
     weights_equal: bool | None = None
-    single_images_per_s: Positive | None = None  # one device with one rank's batch, measured the same way
+    single_rate: Positive | None = None  # one device with one rank's batch, measured the same way
     efficiency: Positive | None = None
 
 
@@ -219,27 +244,31 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
 class Result(Struct, frozen=True, kw_only=True):
     status: Literal["ok", "failed"]
     model: str
-    mode: Mode
+    mode: str
     dtype: Precision
     batch: PositiveCount | None  # None only if the search for one failed
     tier: Tier
     devices: tuple[DeviceInfo, ...]
     phase: Phase | None = None
-    images_per_s: Positive | None = None
+    unit: str = IMAGES  # what its blocks count
+    rate: Positive | None = None  # units a second
     score: Positive | None = None
     interval_percent: Amount | None = None  # half the 95% interval
     settled: bool | None = None  # None where the protocol fixes the length
-    ms_per_image: Positive | None = None
     tflops: Positive | None = None
     watts: Positive | None = None
+    per_joule: Positive | None = None
+    images_per_s: Positive | None = None  # these three only where the unit is images
+    ms_per_image: Positive | None = None
     images_per_joule: Positive | None = None
     peak_memory_bytes: Count | None = None
-    eager_images_per_s: Positive | None = None  # a brief plain eager loop: what this host makes of the device
+    eager_rate: Positive | None = None  # a brief plain eager loop: what this host makes of the device
     second_batch_seconds: Positive | None = None
     warnings: tuple[str, ...] = ()
     error: str | None = None
     cause: Cause | None = None
     case: Count | None = None  # its position in `Run.plan`
+    insights: str | None = None  # the version that measured it
     started: Amount | None = None  # Unix time of the first and the last timed step
     ended: Amount | None = None
     workload: Workload | None = None
@@ -257,12 +286,18 @@ class Result(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.devices:
             raise ValueError("a result names no device")
-        if self.status == "ok" and None in (self.images_per_s, self.batch, self.workload, self.settings):
+        if self.status == "ok" and None in (self.rate, self.batch, self.workload, self.settings):
             raise ValueError("a result marked ok lacks its speed, batch, workload or settings")
 
     @property
     def ok(self) -> bool:
         return self.status == "ok"
+
+    @property
+    def noun(self) -> str:
+        """What the rate counts, in words. A user's model has the unit images whatever it takes."""
+        is_picture = not self.workload or len(self.workload.input) == 3
+        return "samples" if self.unit == IMAGES and not is_picture else self.unit
 
     @property
     def device_name(self) -> str:
@@ -286,13 +321,20 @@ class Verdict(Struct, frozen=True, kw_only=True):
 class Run(Struct, frozen=True, kw_only=True):
     """One result file."""
 
-    format: Literal[1]
-    insights: str  # the version that measured
+    insights: str  # the version that began it
     created: str  # UTC, as 2026-01-31T12:00:00Z
     machine: Machine
     suite: str | None = None
+    notes: tuple[str, ...] = ()  # what was chosen for the user, such as the CPU for lack of an accelerator
     results: tuple[Result, ...]
-    geometric_mean: Positive | None = None  # of a suite's images a second; None unless all cases succeeded, in one tier
+    geometric_mean: Positive | None = None  # of a suite's rates; None unless all cases succeeded, in one tier
     tolerance_percent: Amount | None = None
     verdicts: tuple[Verdict, ...] = ()
     plan: tuple[Case, ...] = ()  # everything that was asked for, so that --resume can finish it
+    unread: tuple[str, ...] = ()  # results of kinds that a later release added, which this one had to leave out
+
+
+class Submission(Run, frozen=True, kw_only=True):
+    """A result file as the leaderboard keeps it."""
+
+    note: str | None = None

@@ -6,8 +6,8 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
+from insights.results.case import IMAGES
 from insights.results.result import Block, Result
-from insights.workloads import score_factor
 
 TARGET_PERCENT = 0.5  # a run has settled when its 95% interval is this tight
 WORTHWHILE = 1.05  # a remedy that gains less is neither tried nor advised
@@ -19,13 +19,13 @@ T = TypeVar("T")
 
 
 def total(blocks: Sequence[Block]) -> Block:
-    return Block(images=sum(block.images for block in blocks), seconds=math.fsum(block.seconds for block in blocks))
+    return Block(count=sum(block.count for block in blocks), seconds=math.fsum(block.seconds for block in blocks))
 
 
 def rate(blocks: Sequence[Block]) -> float:
-    """All images over all seconds. A mean of rates would flatter a device that stalls."""
+    """All units over all seconds. A mean of rates would flatter a device that stalls."""
     whole = total(blocks)
-    return whole.images / whole.seconds
+    return whole.count / whole.seconds
 
 
 def interval_percent(blocks: Sequence[Block]) -> float | None:
@@ -37,30 +37,30 @@ def interval_percent(blocks: Sequence[Block]) -> float | None:
     if count < 2:
         return None
     speed, freedom = rate(blocks), count - 1
-    squares = math.fsum((block.images - speed * block.seconds) ** 2 for block in blocks)
+    squares = math.fsum((block.count - speed * block.seconds) ** 2 for block in blocks)
     student = _STUDENT_95[freedom - 1] if freedom <= len(_STUDENT_95) else 1.96 + 2.37 / freedom + 3 / freedom**2
-    return 100 * student * math.sqrt(squares * count / freedom) / total(blocks).images
+    return 100 * student * math.sqrt(squares * count / freedom) / total(blocks).count
 
 
-def derive(result: Result) -> Result:
+def derive(result: Result, score_factor: float | None) -> Result:
     """A finished measurement, marked ok, with every figure computed from its raw values."""
     speed, interval, workload = rate(result.blocks), interval_percent(result.blocks), result.workload
-    factor = score_factor(result.model, result.tier) if workload and workload.version else None
-    flops = workload.flops_per_image if workload else None
+    flops = workload.flops_per_unit if workload else None
     powers = [telemetry.watts for telemetry in result.telemetry if telemetry.watts]
     watts = math.fsum(powers) if len(powers) == len(result.devices) else None
     fixed_length = result.phase in ("sustained", "simultaneous") or bool(result.settings and result.settings.epochs)
     figures: dict[str, Any] = {
-        "images_per_s": speed,
-        "score": factor * speed if factor else None,
+        "rate": speed,
+        "score": score_factor * speed if score_factor else None,
         "interval_percent": interval,
         "settled": None if fixed_length else interval is not None and interval <= TARGET_PERCENT,
-        "ms_per_image": 1000 / speed,
         "tflops": speed * flops / 1e12 if flops else None,
         "watts": watts,
-        "images_per_joule": speed / watts if watts else None,
+        "per_joule": speed / watts if watts else None,
     }
-    if result.scaling and (single := result.scaling.single_images_per_s):
+    if result.unit == IMAGES:
+        figures |= {"images_per_s": speed, "ms_per_image": 1000 / speed, "images_per_joule": figures["per_joule"]}
+    if result.scaling and (single := result.scaling.single_rate):
         figures["scaling"] = replace(result.scaling, efficiency=speed / (single * len(result.devices)))
     return replace(result, status="ok", **figures)
 

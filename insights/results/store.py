@@ -7,39 +7,22 @@ import stat
 import sys
 import time
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from insights.errors import UsageError
-from insights.results.result import FORMAT, Run
+from insights.results import formats
+from insights.results.formats import NEWEST, R
+from insights.results.result import Run
 
 MOST_BYTES = 32 * 2**20
 
-R = TypeVar("R", bound=Run)
-
-
-class Submission(Run, frozen=True, kw_only=True):
-    """A result file as the leaderboard keeps it."""
-
-    note: str | None = None
-
-
-class _Header(msgspec.Struct):
-    format: int
-
 
 def dumps(document: Any) -> bytes:
-    """Indented JSON with each innermost list item on one line, which keeps a run's blocks and samples compact."""
-    text = msgspec.json.format(msgspec.json.encode(document), indent=1)
-    # JSON strings hold no raw line break, so these patterns only ever match layout.
-    flat = re.compile(rb"^( +)\{\n((?:.*[^\[{\n]\n)+?)\1\}", re.MULTILINE)
-    return flat.sub(lambda m: m[1] + b"{" + re.sub(rb"\n +", b" ", m[2].strip()) + b"}", text) + b"\n"
-
-
-def schema() -> dict[str, Any]:
-    """The result format as a JSON Schema."""
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Run)}
+    """A run, or records and plain data, as indented JSON."""
+    plain = formats.to_document(document) if isinstance(document, Run) else document
+    return msgspec.json.format(msgspec.json.encode(plain), indent=1) + b"\n"
 
 
 def loads(raw: bytes, name: str) -> Run:
@@ -49,12 +32,12 @@ def loads(raw: bytes, name: str) -> Run:
 def decode(raw: bytes, name: str, kind: type[R]) -> R:
     try:
         raw = _as_utf8(raw)
-        version = msgspec.json.decode(raw, type=_Header).format
-        if version > FORMAT:
-            raise UsageError(f"{name} has format {version}, newer than this release's {FORMAT}. Upgrade Insights.")
-        if version != FORMAT:
-            raise UsageError(f"{name} has the unknown format {version}. Use a file that Insights wrote.")
-        return msgspec.json.decode(raw, type=kind)
+        document = msgspec.json.decode(raw, type=dict[str, Any])
+        if type(version := document.get("format")) is not int or version < 1:
+            raise UsageError(f"{name} is not a valid result: it names no known format. Use a file that Insights wrote.")
+        if version > NEWEST:
+            raise UsageError(f"{name} has format {version}, newer than this release's {NEWEST}. Upgrade Insights.")
+        return formats.from_document(document, kind)
     except msgspec.ValidationError as error:
         reason = f"is not a valid result: {error}"
     except (msgspec.DecodeError, UnicodeError) as error:

@@ -25,7 +25,7 @@ def probe(pool: Pool, names: Iterable[str], timeout: float | None = None) -> Ite
 
 def _ask(pool: Pool, name: str, timeout: float | None) -> protocol.Found:
     worker = pool.start()
-    reply = _reply(pool, worker, name, max(timeout or 0, protocol.START_UP))
+    reply = _reply(pool, worker, protocol.Probe(name), timeout)
     if isinstance(reply, protocol.Found):
         if reply.suspicious:
             pool.stop(worker)  # a half-loaded plug-in must not spoil the next backend
@@ -45,16 +45,26 @@ def _torch_starts(pool: Pool, name: str, timeout: float | None) -> bool:
     return name != backends.HOST and bool(_ask(pool, backends.HOST, timeout).devices)
 
 
-def _reply(pool: Pool, worker: Worker, name: str, patience: float) -> protocol.Message | None:
-    asked, deadline = False, time.monotonic() + patience
+def _reply(pool: Pool, worker: Worker, question: protocol.Message, timeout: float | None) -> protocol.Message | None:
+    asked, deadline = False, time.monotonic() + max(timeout or 0, protocol.START_UP)
     while time.monotonic() < deadline:
         if worker.connection and not asked:
-            worker.send(protocol.Probe(name))
+            worker.send(question)
             asked = True
         event = pool.next_event(0.2)
-        if event and event[0] is worker and isinstance(event[1], protocol.Found | Gone):
+        if event and event[0] is worker and isinstance(event[1], protocol.Found | protocol.Models | Gone):
             return event[1]
     return None
+
+
+def list_models(pool: Pool, timeout: float | None, library: str) -> frozenset[str]:
+    worker = pool.start()
+    reply = _reply(pool, worker, protocol.ListModels(library), timeout)
+    if not isinstance(reply, protocol.Models):
+        trouble = cause_of_death(worker, pool.log) if reply else "stopped answering. Allow more time with --timeout."
+        raise RunError(f"{library} does not load: its process {trouble}")
+    pool.keep(worker)
+    return frozenset(reply.names)
 
 
 def choose(pool: Pool, named: str | None, timeout: float | None) -> tuple[protocol.Found, list[str]]:

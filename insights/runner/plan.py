@@ -1,38 +1,70 @@
 """From a request and the devices that were found to the cases that will run."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from backends.device import Device
+from insights import workloads
 from insights.errors import UsageError
 from insights.results.case import PRECISIONS, Case, Phase, Precision
 from insights.results.result import Run
 from insights.runner.request import Request
 from insights.text import count, memory
-from insights.workloads import LEARNING_RATE
+from insights.workloads import names
 from insights.workloads.suites import SUITES, Member, Suite
 
-BATCH, HOST_BATCH, CLASSIC_CNN_BATCH = 256, 16, 2048
 SECONDS, SOAK_SECONDS, COLD_SECONDS = 20.0, 300.0, 5.0
 CLASSIC_SIZE_MB, CLASSIC_EPOCHS = 1024.0, 5
 REAL_LEARNING_RATE, REAL_MOMENTUM = 0.01, 0.9  # so that a few epochs on real data learn something
 
 
+def typed_members(request: Request) -> list[Member]:
+    """The models with their inputs, still as they were typed. One that a suite does not list is run like its first."""
+    listed = list(SUITES[request.suite].members) if request.suite else [Member(workloads.SCORE.name)]
+    if request.input:
+        others = [dataclasses.replace(member, input=request.input) for member in listed]
+        listed = [member for member in listed if member.input == request.input] or others
+    chosen = []
+    for typed in request.model:
+        same = [member for member in listed if names.is_same(typed, member.model)]
+        chosen += same or [dataclasses.replace(listed[0], model=typed)]
+    return chosen or listed
+
+
+def members(request: Request, lookup: names.Lookup) -> list[Member]:
+    found = []
+    for member in typed_members(request):
+        model = names.resolve(member.model, lookup, standard=bool(member.input or request.data))
+        spec = workloads.named(model)
+        if spec.inputs and member.input not in (None, *spec.inputs):
+            raise UsageError(f"{model} cannot take those images. Use --input {' or '.join(spec.inputs)}.")
+        if request.input and not spec.inputs:
+            raise UsageError(f"{model} brings its own input. Leave out --input.")
+        if (request.data or request.freeze or request.cache == "host") and not spec.takes_data:
+            raise UsageError(f"{model} is no image classifier. Leave out --data, --cache and --freeze.")
+        if not set(request.mode) <= set(modes := (*spec.modes, *spec.other_modes)):
+            raise UsageError(f"{model} has no such mode. Give --mode one of: {', '.join(modes)}.")
+        if not set(request.tiers) <= set(spec.tiers):
+            raise UsageError(f"{model} has no such tier. Give --tier one of: {', '.join(spec.tiers)}.")
+        found.append(dataclasses.replace(member, model=model, input=member.input if spec.inputs else None))
+    return list(dict.fromkeys(found))
+
+
 def plan(
-    request: Request, entries: Sequence[Member], devices: Sequence[Device], *, named: bool, cores: int
+    request: Request, members: Sequence[Member], devices: Sequence[Device], cores: int
 ) -> tuple[list[Case], list[str]]:
-    """The cases, and what to tell the user first. `named` says that the user chose the backend."""
+    """The cases, and what to tell the user first."""
     suite = SUITES[request.suite] if request.suite else Suite((), ())
     indices, slots = _indices(request, devices, cores)
     chosen = [devices[0]] if devices[0].is_host else [devices[index] for index in indices]
     _require_usable(request, chosen)
-    dtypes, notes = _precisions(request, suite, chosen, named)
-    cluster = request.cluster
-    ranks = (
-        (cluster.ranks if cluster.rank is not None else len(indices) * cluster.nodes) if request.is_parallel else None
-    )
+    dtypes, notes = _precisions(request, suite, chosen)
+    cluster, ranks = request.cluster, None
+    if request.is_parallel:
+        ranks = cluster.ranks if cluster.rank is not None else len(indices) * cluster.nodes
     if request.labels and len(request.labels) != len(indices):
         raise UsageError(f"--labels has {count(len(request.labels), 'name')} for {count(len(indices), 'device')}.")
     if request.thermal and len(indices) == 1:
@@ -40,51 +72,52 @@ def plan(
         notes.append(f"With one device there is no simultaneous phase.{more}")
 
     cases: list[Case] = []
-    for entry, mode, dtype, tier in itertools.product(entries, request.modes or suite.modes, dtypes, request.tiers):
-        classic = tier == "classic"
-        if (classic and mode == "infer") or (request.scaler == "on" and dtype == "FP16-PURE"):
-            continue  # only a suite can get here: typed out, these are errors
-        listed = (mode == "train" and entry.training_batch) or entry.batch
-        usual = CLASSIC_CNN_BATCH if classic and entry.model == "cnn" else HOST_BATCH if chosen[0].is_host else BATCH
-        for batch in dict.fromkeys(request.batches) or [(listed or usual) * (ranks or 1)]:
-            if batch and ranks and batch % ranks:
-                fits = max(ranks, batch - batch % ranks)
-                raise UsageError(f"-bs {batch} is the global batch and must divide among {ranks} devices. Try {fits}.")
-            case = Case(
-                model=entry.model,
-                mode=mode,
-                dtype=dtype,
-                batch=batch,
-                tier=tier,
-                input=entry.input,
-                devices=indices,
-                ranks=ranks,
-                slots=slots,
-                scaler=request.scaler,
-                autotune=request.autotune or suite.autotune,
-                learning_rate=REAL_LEARNING_RATE if request.data else LEARNING_RATE,
-                momentum=REAL_MOMENTUM if request.data else suite.momentum,
-                seconds=request.seconds or (SOAK_SECONDS if request.thermal else SECONDS),
-                size_mb=(request.size_mb or CLASSIC_SIZE_MB) if classic else None,
-                epochs=(request.epochs or CLASSIC_EPOCHS) if classic else request.epochs if request.data else None,
-                data=request.data,
-                cache=request.cache if request.data or request.cache == "host" else "none",
-                pin_memory=request.pin_memory,
-                diagnose=request.diagnose and not request.thermal and not ranks,
-                freeze=request.freeze,
-                labels=request.labels,
-                shrink=not (request.batches or listed or request.thermal),  # phases compare only at one batch
-                notes=dtypes[dtype],
-            )
-            _require_room(case, chosen)
-            cases += _phases(case) if request.thermal else [case]
+    for member in members:
+        spec = workloads.named(member.model)
+        modes = dict.fromkeys(request.mode or suite.modes or spec.modes)
+        for mode, dtype, tier in itertools.product(modes, dtypes, request.tiers):
+            classic = tier == "classic"
+            if (classic and mode == "infer") or (request.scaler == "on" and dtype == "FP16-PURE"):
+                continue  # only a suite can get here: typed out, these are errors
+            listed = (mode == "train" and member.training_batch) or member.batch
+            usual = (classic and spec.classic_batch) or (spec.host_batch if chosen[0].is_host else spec.batch)
+            for batch in request.batches or [(listed or usual) * (ranks or 1)]:
+                case = Case(
+                    model=member.model,
+                    version=spec.version,
+                    mode=mode,
+                    dtype=dtype,
+                    batch=batch,
+                    tier=tier,
+                    input=member.input,
+                    devices=indices,
+                    ranks=ranks,
+                    slots=slots,
+                    scaler=request.scaler,
+                    autotune=request.cudnn or suite.autotune,
+                    learning_rate=REAL_LEARNING_RATE if request.data else spec.learning_rate,
+                    momentum=REAL_MOMENTUM if request.data else suite.momentum,
+                    seconds=request.seconds or (SOAK_SECONDS if request.thermal else SECONDS),
+                    size_mb=(request.size or CLASSIC_SIZE_MB) if classic else None,
+                    epochs=(request.epochs or CLASSIC_EPOCHS) if classic else request.epochs if request.data else None,
+                    data=request.loading,
+                    cache=request.cache if request.data or request.cache == "host" else "none",
+                    pin_memory=request.pin_memory is not False and not request.no_pin_memory,
+                    diagnose=not (request.no_diagnosis or request.thermal or ranks),
+                    freeze=request.freeze,
+                    labels=request.labels,
+                    shrink=not (request.batches or listed or request.thermal),  # phases compare only at one batch
+                    notes=dtypes[dtype],
+                )
+                _require_possible(case, chosen)
+                cases += _phases(case) if request.thermal else [case]
     cases.sort(key=lambda case: case.phase != "cold")  # every cold figure is taken before anything is heated
     return cases, [*dict.fromkeys(itertools.chain(*dtypes.values())), *notes]
 
 
 def _indices(request: Request, devices: Sequence[Device], cores: int) -> tuple[tuple[int, ...], int]:
     """This command's devices, and how many workers split this host's cores."""
-    gpus, cluster, on_host = request.gpus, request.cluster, devices[0].is_host
+    gpus, cluster, on_host = () if "all" in request.gpu else request.gpu, request.cluster, devices[0].is_host
     if cluster.rank is not None:
         if gpus and len(gpus) != cluster.local_ranks:
             raise UsageError(f"torchrun started {count(cluster.local_ranks, 'rank')} here. Give -gpu as many devices.")
@@ -92,7 +125,7 @@ def _indices(request: Request, devices: Sequence[Device], cores: int) -> tuple[t
             return (cluster.local_rank,), cluster.local_ranks
         hidden = len(devices) == 1 and cluster.local_ranks == 1  # a scheduler may show each rank its own device alone
         gpus = (gpus[cluster.local_rank] if gpus else 0 if hidden else cluster.local_rank,)
-    indices = gpus or (tuple(range(len(devices))) if request.all_gpus else (0,))
+    indices = gpus or (tuple(range(len(devices))) if "all" in request.gpu else (0,))
     if on_host:
         if sorted(indices) != list(range(len(indices))) or len(indices) > max(2, cores):
             raise UsageError(
@@ -115,25 +148,25 @@ def _require_usable(request: Request, chosen: Sequence[Device]) -> None:
 
 
 def _precisions(
-    request: Request, suite: Suite, chosen: Sequence[Device], named: bool
+    request: Request, suite: Suite, chosen: Sequence[Device]
 ) -> tuple[dict[Precision, tuple[str, ...]], list[str]]:
     """Each precision that will run, with what its results must say; and what to say only once."""
     device = chosen[0]
     real: list[Precision] = [name for name in PRECISIONS if all(name in each.precisions for each in chosen)]
-    if not request.dtypes and request.suite:
+    if not request.dtype and request.suite:
         absent = [name for name in suite.dtypes or () if name not in real]
         notes = [f"The suite leaves out {', '.join(absent)}, which {device.name} lacks."] if absent else []
         return {name: () for name in suite.dtypes or real if name in real}, notes
-    if not request.dtypes:
+    if not request.dtype:
         return {"FP16" if "FP16" in real and not device.is_host else "FP32": ()}, []
     dtypes: dict[Precision, tuple[str, ...]] = {}
-    for name in request.dtypes:
+    for name in request.dtype:
         if name in real:
             dtypes.setdefault(name, ())
         elif name not in device.emulated:
             can = ", ".join(real) + (f"; emulated: {', '.join(device.emulated)}" if device.emulated else "")
             raise UsageError(f"{device.name} cannot run {name}. Give -dt one of: {can}.")
-        elif named:
+        elif request.backend:
             dtypes[name] = (f"{name} has no fast path on this CPU, so it is emulated. Use -dt FP32 to judge it.",)
         else:
             note = f"This CPU has no fast {name}, so FP32 runs in its place. -d {device.backend} forces emulation."
@@ -141,7 +174,12 @@ def _precisions(
     return dtypes, []
 
 
-def _require_room(case: Case, chosen: Sequence[Device]) -> None:
+def _require_possible(case: Case, chosen: Sequence[Device]) -> None:
+    if case.batch and case.ranks and case.batch % case.ranks:
+        fits = max(case.ranks, case.batch - case.batch % case.ranks)
+        raise UsageError(
+            f"-bs {case.batch} is the global batch and must divide among {case.ranks} devices. Try {fits}."
+        )
     room = min(device.memory_bytes for device in chosen)
     if case.size_mb and case.size_mb * 2**20 / (case.ranks or 1) > room:
         raise UsageError(

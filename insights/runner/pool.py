@@ -15,7 +15,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from multiprocessing import AuthenticationError
-from multiprocessing.connection import Connection, Listener
+from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
 
 import psutil
@@ -69,18 +69,20 @@ class Pool:
         self._fork_server: Worker | None = None
         self._pending: dict[Worker, protocol.Fork] = {}
         self._spare: Worker | None = None
+        self._closed = False
         key = secrets.token_bytes(32)
         try:
             # A local socket or named pipe, never the network. Linux's abstract names need no writable folder.
             address = f"\0insights-{secrets.token_hex(8)}" if sys.platform == "linux" else None
             self._listener = Listener(address, backlog=64, authkey=key)
+            self._address = address or self._listener.address
         except OSError as error:
             raise RunError(f"Cannot open a channel to workers: {error}. Check the temporary folder.") from None
         ours = {"HF_HUB_OFFLINE": "1", "PYTHONUNBUFFERED": "1"}
         ours["PYTHONIOENCODING"] = "utf-8:backslashreplace"  # Windows would give a pipe its legacy code page
         wanted = os.environ | backends.ENVIRONMENT | ours
         self._environment = {name: value for name, value in wanted.items() if value is not None}
-        self._environment[protocol.CHANNEL] = json.dumps([address or self._listener.address, key.hex()])
+        self._environment[protocol.CHANNEL] = json.dumps([self._address, key.hex()])
         _in_background(self._accept)
 
     def start(self) -> Worker:
@@ -148,6 +150,9 @@ class Pool:
 
     def close(self) -> None:
         self.stop(*self._workers.values())
+        self._closed = True
+        with contextlib.suppress(OSError):
+            Client(self._address).close()  # wakes the thread that accepts, which a notebook would keep for good
         self._listener.close()
 
     def _add_worker(self) -> Worker:
@@ -197,7 +202,7 @@ class Pool:
                 self._events.put((child, Gone()))
 
     def _accept(self) -> None:
-        while True:
+        while not self._closed:
             try:
                 _in_background(self._listen, self._listener.accept())
             except (AuthenticationError, EOFError, ConnectionError):

@@ -1,7 +1,7 @@
 """What a command and its workers say to each other, on a channel of their own: vendors print to standard output."""
 
 from multiprocessing.connection import Connection
-from typing import Literal
+from typing import Literal, Union
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +10,7 @@ from backends.device import Device
 from insights.datasets.index import Index
 from insights.results.case import Case, Ingredient
 from insights.results.result import BatchTrial, Block, Cause, Check, Result
+from insights.workloads.spec import Spec
 
 CHANNEL = "INSIGHTS_CHANNEL"  # the environment variable that tells a worker where to call
 
@@ -39,16 +40,25 @@ class Probe(Message, frozen=True):
     backend: str
 
 
+class ListModels(Message, frozen=True):
+    library: str
+
+
+class Models(Message, frozen=True):
+    names: tuple[str, ...]
+
+
 class Task(Message, frozen=True):
     """A worker does one, and exits."""
 
     action: Action
     case: Case
+    spec: Spec
     device: Device  # the first of `case.devices`; a rank finds its own
     draft: Result  # what is known before it runs
     source: bytes | None = None  # the path of a user's model file
     dataset: Index | None = None
-    number: int = 0  # keeps one job's rendezvous apart from the next
+    number: int = 0  # keeps one task's rendezvous apart from the next
     patience: float = START_UP  # how long a rank waits for its peers
 
 
@@ -83,6 +93,8 @@ class Stage(Message, frozen=True):
     deadline: float
     seconds_left: float | None = None
     ingredient: Ingredient | None = None  # what to go without, should the worker die or hang now
+    at_most: bool = False  # `seconds_left` is a limit, not an estimate
+    waiting: bool = False  # for an import or for peers, which --timeout never hurries
 
 
 class Warm(Message, frozen=True):
@@ -107,6 +119,7 @@ class Finished(Message, frozen=True):
     draft: Result | None = None  # without blocks and figures, which the command adds
     batch: int | None = None  # what a search chose
     trials: tuple[BatchTrial, ...] = ()
+    digest: str | None = None  # of a user's model that was built
 
 
 class Failed(Message, frozen=True):
@@ -117,8 +130,7 @@ class Failed(Message, frozen=True):
 
 
 Outcome = Finished | Failed
-_ALL = Fork | Probe | Task | Release | Hello | Exited | Found | Stage | Warm | Began | Timed | Ended | Finished | Failed
-_DECODER = msgspec.msgpack.Decoder(_ALL)
+_DECODER = msgspec.msgpack.Decoder(Union[tuple(Message.__subclasses__())])  # noqa: UP007
 
 
 def send(connection: Connection, message: Message) -> None:

@@ -1,128 +1,195 @@
-"""What the user asked for, checked as far as that is possible before any device is known."""
+"""What the user asked for, by flags or keywords, checked as far as that is possible before any device is known."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, get_args
 
+import backends
 from insights.errors import UsageError
-from insights.results.case import INPUTS, Cache, Input, Loading, Mode, Precision, Scaler, Tier
-from insights.workloads import SCORE_MODEL, classic_images, names
-from insights.workloads.suites import SUITES, Member
+from insights.options import choice, flag, number, path, several, whole
+from insights.results.case import INPUTS, PRECISIONS, Cache, Input, Loading, Precision, Scaler, Tier
+from insights.runner.cluster import Cluster, find_cluster
+from insights.text import plain
+from insights.workloads.classifiers import classic_images
+from insights.workloads.suites import SUITES
+
+MOST_WORKERS_BY_DEFAULT = 16
+CLASSIC, MACHINES, THERMAL, OUTPUT = "the classic tier", "several machines", "thermal", "output"
+_work, _device, _data = (partial(flag, group=name) for name in ("what to measure", "the device", "real images"))
+_classic, _machines, _thermal, _output = (partial(flag, group=name) for name in (CLASSIC, MACHINES, THERMAL, OUTPUT))
 
 
-@dataclass(frozen=True)
-class Cluster:
-    """The machines of a data-parallel run."""
-
-    nodes: int = 1
-    node: int = 0
-    address: str = "127.0.0.1"
-    port: int = 29500
-    # These are set when the user's own torchrun started this command, once for each rank.
-    rank: int | None = None
-    ranks: int = 1
-    local_rank: int = 0
-    local_ranks: int = 1
-
-    @property
-    def leads(self) -> bool:
-        return self.node == 0 and not self.rank
-
-    @property
-    def decides_alone(self) -> bool:
-        """No other command has to make the same decisions."""
-        return self.nodes == 1 and self.ranks == 1
+def _batch(text: str) -> int | None:
+    return None if text.casefold() == "auto" else whole(1, 2**24)(text)
 
 
+def _gpus(text: str) -> tuple[Any, ...]:
+    if text.casefold() == "all":
+        return ("all",)
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise UsageError(f"-gpu {text!r} will not do. Give device numbers, as in -gpu 0 or -gpu 0,1, or -gpu all.")
+    return several(whole(0, 4095))(text)
+
+
+# fmt: off
 @dataclass(frozen=True)
 class Request:
-    """An empty list or None leaves the choice to the suite, or to the defaults."""
+    """An empty list or None leaves the choice to the suite, or to the workload."""
 
-    models: tuple[str, ...] = ()
-    batches: tuple[int | None, ...] = ()  # None is auto
-    dtypes: tuple[Precision, ...] = ()
-    modes: tuple[Mode, ...] = ()
-    tiers: tuple[Tier, ...] = ("base",)
-    input: Input | None = None
-    suite: str | None = None
-    gpus: tuple[int, ...] = ()
-    all_gpus: bool = False
-    scaler: Scaler = "auto"
-    autotune: bool = False
-    seconds: float | None = None
-    size_mb: float | None = None
-    epochs: int | None = None
-    data: Loading | None = None
-    cache: Cache = "none"
-    pin_memory: bool = True
-    diagnose: bool = True
-    freeze: bool = False
+    model: tuple[str, ...] = _work(
+        (), "-mt", "--model", type=several(str), metavar="M",
+        help="resnet50 (the score; default), cnn, torchvision:NAME, timm:NAME or FILE.py:FUNCTION")
+    batch: tuple[int | None, ...] = _work(
+        (), "-bs", "--batch", type=several(_batch), metavar="N",
+        help="samples a step over all devices, or auto (default: 256 a device; 16 on a CPU)")
+    dtype: tuple[Precision, ...] = _work(
+        (), "-dt", "--data_type", "--dtype", type=several(choice(*PRECISIONS)), metavar="P",
+        help=f"{', '.join(PRECISIONS)} (default: FP16; FP32 on a CPU)")
+    mode: tuple[str, ...] = _work((), "--mode", type=several(str.casefold), help="train (default) or infer")
+    tier: tuple[Tier, ...] = _work(
+        (), "--tier", type=several(choice(*get_args(Tier))),
+        help="base (default): stock PyTorch; classic: as in the published table; peak: tuned code")
+    input: Input | None = _work(
+        None, "--input", type=choice(*INPUTS), metavar="SHAPE",
+        help="imagenet, cifar10 or cifar100: image size and classes; resnet50 then means the standard network")
+    suite: str | None = _work(None, "--suite", type=choice(*SUITES), metavar="NAME", help=f"one of {', '.join(SUITES)}")
+    auto: bool = _work(False, "-a", "--auto", "-abs", help="the same as -bs auto")
+    seconds: float | None = _work(
+        None, "--seconds", type=number(0.01, 10**7), metavar="S",
+        help="the most to spend measuring a case (default: 20); in thermal, each phase's length (default: 300)")
+    scaler: Scaler = _work(
+        "auto", "--scaler", type=choice(*get_args(Scaler)), metavar="WHEN",
+        help="loss scaling: auto (default: for FP16), on or off")
+    cudnn: bool = _work(False, "-cudnn", "--cudnn_benchmark", help="let cuDNN or MIOpen try its algorithms first")
+    freeze: bool = _work(False, "--freeze", help="train only the model's head")
+
+    device: str | None = _device(
+        None, "-d", "--device", type=choice(*backends.REGISTRY), metavar="KIND",
+        help=f"{', '.join(backends.REGISTRY)} (default: the first that is found)")
+    gpu: tuple[Any, ...] = _device(
+        (), "-gpu", "--gpu_id", type=_gpus, metavar="IDS", help="a device's number (default: 0), or 0,1 or all")
+    huawei: bool = _device(False, "-H", "--huawei", help=f"the same as -d {backends.HUAWEI}")
+    timeout: float | None = _device(
+        None, "--timeout", type=number(1, 10**6), metavar="S", help="how long a worker or a peer may stay silent")
+    no_sensors: bool = _device(False, "--no-sensors", help="read no temperature, power or clocks")
+
+    labels: tuple[str, ...] = _thermal(
+        (), "--labels", type=several(plain), metavar="NAMES", help="the cards' positions, as top,middle,bottom")
+    tolerance: float | None = _thermal(
+        None, "--tolerance", type=number(0, 100), metavar="PERCENT",
+        help="exit with 1 if a card falls this far behind its twins or its own cold speed")
+
+    output: Path | None = _output(
+        None, "-o", "--output", type=path, metavar="FILE", help="where to save (default: results/)")
+    resume: Path | None = _output(None, "--resume", type=path, metavar="FILE", help="finish an interrupted run")
+    dry_run: bool = _output(False, "--dry-run", help="list the cases, and measure nothing")
+
+    manual: bool = _classic(False, "-m", "--manual", help="the same as --tier classic")
+    size: float | None = _classic(
+        None, "-s", "--size", type=number(0.001, 10**7), metavar="MB", help="the data's size (default: 1024)")
+    epochs: int | None = _classic(
+        None, "-e", "--epochs", type=whole(1, 10**6), metavar="N",
+        help="passes (default: 5); with --data: true epochs in place of a sample")
+
+    data: Path | None = _data(None, "--data", type=path, metavar="PATH", help="class folders, CIFAR or a CSV")
+    workers: int | None = _data(
+        None, "--workers", type=whole(0, 512), metavar="N", help="loader processes (default: cores less one, to 16)")
+    cache: Cache = _data(
+        "none", "--cache", type=choice(*get_args(Cache)), metavar="WHERE",
+        help="keep decoded images: none (default), host or device")
+    pin_memory: bool | None = _data(None, "--pin-memory", help="copy from pinned memory (default)")
+    no_pin_memory: bool = _data(False, "--no-pin-memory", help="copy from ordinary memory")
+    no_diagnosis: bool = _data(False, "--no-diagnosis", help="skip the search for the bottleneck")
+    file_column: str | None = _data(None, "--file-column", type=str, metavar="NAME", help="the CSV's file names")
+    label_column: str | None = _data(None, "--label-column", type=str, metavar="NAME", help="its labels")
+    split_column: str | None = _data(None, "--split-column", type=str, metavar="NAME", help="its train or validation")
+    image_root: Path | None = _data(None, "--image-root", type=path, metavar="DIR", help="where its names start from")
+
+    nnodes: int = _machines(1, "--nnodes", type=whole(1, 4096), metavar="N", help="machines that train together")
+    node_rank: int = _machines(0, "--node-rank", type=whole(0, 4095), metavar="N", help="this one's number, from 0")
+    master_addr: str | None = _machines(None, "--master-addr", type=str, metavar="HOST", help="machine 0's address")
+    master_port: int = _machines(
+        29500, "--master-port", type=whole(1, 65535), metavar="N", help="its port (default: 29500)")
+
     thermal: bool = False
-    labels: tuple[str, ...] = ()
-    cluster: Cluster = Cluster()
+    # fmt: on
+
+    @property
+    def backend(self) -> str | None:
+        return backends.HUAWEI if self.huawei else self.device
+
+    @property
+    def batches(self) -> tuple[int | None, ...]:
+        """None is auto."""
+        return (None,) if self.auto else tuple(dict.fromkeys(self.batch))
+
+    @property
+    def tiers(self) -> tuple[Tier, ...]:
+        classic = self.manual or ((self.size or self.epochs) and not self.data)
+        return tuple(dict.fromkeys(self.tier)) or (("classic",) if classic else ("base",))
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return find_cluster(self.nnodes, self.node_rank, self.master_addr, self.master_port)
 
     @property
     def is_parallel(self) -> bool:
-        several = self.all_gpus or len(self.gpus) > 1 or self.cluster.nodes > 1 or self.cluster.rank is not None
+        several = "all" in self.gpu or len(self.gpu) > 1 or self.cluster.nodes > 1 or self.cluster.rank is not None
         return several and not self.thermal
 
+    @cached_property
+    def loading(self) -> Loading | None:
+        if not self.data:
+            return None
+        from backends import host
+
+        usual = max(1, min(MOST_WORKERS_BY_DEFAULT, host.cores() - 1))
+        name = plain(self.data.resolve().name) if self.data.resolve() != Path.home() else "home"
+        return Loading(name=name or "data", workers=usual if self.workers is None else self.workers)
+
     def require_consistent(self) -> None:
-        classic, cluster = "classic" in self.tiers, self.cluster
-        twice = next((gpu for gpu in self.gpus if self.gpus.count(gpu) > 1), None)
-        conflicts = {
-            f"-gpu names device {twice} twice. Name each once.": twice is not None,
-            "-m and -s choose the classic tier, which uses synthetic data. With --data, give only -e.": (
-                self.data and (classic or self.size_mb)
-            ),
-            "-s and -e belong to the classic tier. Add it to --tier, or use --seconds.": (
-                not classic and (self.size_mb or (self.epochs and not self.data))
-            ),
-            "The classic tier only trains. Leave out --mode infer, or -m, -s and -e.": classic
-            and "infer" in self.modes,
-            "The classic tier keeps its data on the device. Leave out --cache host.": classic and self.cache == "host",
-            f"-s {self.size_mb} holds no whole image. Give at least 0.012.": (
-                self.size_mb and not classic_images(self.size_mb)
-            ),
-            "thermal runs for --seconds. Leave out -m, -s and -e.": self.thermal and (classic or self.epochs),
-            "thermal measures one machine. Start it on each, without torchrun or --nnodes.": (
-                self.thermal and not cluster.decides_alone
-            ),
-            "--data measures one device. Give -gpu one number, without torchrun.": self.data and self.is_parallel,
-            "Machines could find different batches. Give -bs a number.": (
-                None in self.batches and not cluster.decides_alone
-            ),
-            "GradScaler cannot unscale FP16 weights. Use -dt FP16, or leave out --scaler on.": (
-                self.scaler == "on" and "FP16-PURE" in self.dtypes
-            ),
-            f"--node-rank {cluster.node} needs --nnodes above it.": cluster.node >= cluster.nodes,
-        }
-        for message, holds in conflicts.items():
-            if holds:
-                raise UsageError(message)
+        self._require_consistent_work()
+        self._require_consistent_devices()
 
-    def entries(self) -> tuple[list[Member], dict[str, Path]]:
-        """The models with their inputs, and the files of those that are the user's."""
-        listed = list(SUITES[self.suite].entries) if self.suite else [Member(SCORE_MODEL)]
-        if self.input:
-            listed = [entry for entry in listed if entry.input == self.input] or [
-                replace(entry, input=self.input) for entry in listed
-            ]
-        entries: list[Member] = []
-        sources: dict[str, Path] = {}
-        for entry in _narrowed(listed, self.models):
-            model, path = names.resolve(entry.model, standard=bool(entry.input or self.data))
-            if path and sources.setdefault(model, path) != path:
-                raise UsageError(f"Two model files are both called {path.name}. Rename one.")
-            if path and self.input:
-                raise UsageError(f"{model} brings its own example input. Leave out --input.")
-            if model == "cnn" and entry.input and INPUTS[entry.input][0] != 32:
-                raise UsageError("cnn takes only 32 px images. Use --input cifar10 or cifar100.")
-            entries.append(replace(entry, model=model, input=None if path else entry.input))
-        return list(dict.fromkeys(entries)), sources
+    def _require_consistent_work(self) -> None:
+        classic = "classic" in self.tiers
+        about_data = (self.workers, self.file_column, self.label_column, self.split_column, self.image_root)
+        if not self.data and any(value is not None for value in about_data):
+            raise UsageError("--workers, --image-root and the column flags describe real images. Add --data PATH.")
+        if self.pin_memory and self.no_pin_memory:
+            raise UsageError("Give --pin-memory or --no-pin-memory, not both.")
+        if self.manual and not classic:
+            raise UsageError("-m means --tier classic. Leave it out, or add classic to --tier.")
+        if self.data and (classic or self.size):
+            raise UsageError("-m and -s choose the classic tier, which uses synthetic data. With --data, give only -e.")
+        if not classic and (self.size or (self.epochs and not self.data)):
+            raise UsageError("-s and -e belong to the classic tier. Add it to --tier, or use --seconds.")
+        if classic and "infer" in self.mode:
+            raise UsageError("The classic tier only trains. Leave out --mode infer, or -m, -s and -e.")
+        if classic and self.cache == "host":
+            raise UsageError("The classic tier keeps its data on the device. Leave out --cache host.")
+        if self.size and not classic_images(self.size):
+            raise UsageError(f"-s {self.size} holds no whole image. Give at least 0.012.")
+        if self.thermal and (classic or self.epochs):
+            raise UsageError("thermal runs for --seconds. Leave out -m, -s and -e.")
+        if not self.thermal and (self.labels or self.tolerance is not None):
+            raise UsageError("--labels and --tolerance belong to the thermal command. Leave them out, or use that.")
+        if self.scaler == "on" and "FP16-PURE" in self.dtype:
+            raise UsageError("GradScaler cannot unscale FP16 weights. Use -dt FP16, or leave out --scaler on.")
 
-
-def _narrowed(listed: list[Member], models: tuple[str, ...]) -> list[Member]:
-    """The listed entries for these models. A model that is not listed is run like the first that is."""
-    entries = []
-    for typed in models:
-        entries += [entry for entry in listed if names.is_same(typed, entry.model)] or [replace(listed[0], model=typed)]
-    return entries or listed
+    def _require_consistent_devices(self) -> None:
+        if self.huawei and self.device not in (None, backends.HUAWEI):
+            raise UsageError(f"-H means -d {backends.HUAWEI}, not -d {self.device}. Give only one.")
+        if twice := [gpu for gpu in self.gpu if self.gpu.count(gpu) > 1]:
+            raise UsageError(f"-gpu names device {twice[0]} twice. Name each once.")
+        if self.nnodes > 1 and not self.master_addr:
+            raise UsageError("--nnodes needs --master-addr, the address of the machine with --node-rank 0.")
+        if self.cluster.node >= self.cluster.nodes:
+            raise UsageError(f"--node-rank {self.cluster.node} needs --nnodes above it.")
+        if self.thermal and not self.cluster.decides_alone:
+            raise UsageError("thermal measures one machine. Start it on each, without torchrun or --nnodes.")
+        if self.data and self.is_parallel:
+            raise UsageError("--data measures one device. Give -gpu one number, without torchrun.")
+        if None in self.batches and not self.cluster.decides_alone:
+            raise UsageError("Machines could find different batches. Give -bs a number.")

@@ -7,22 +7,23 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 from msgspec.structs import replace
 
 from backends.device import Device
 from backends.sensors import Sensor, open_sensor
+from insights import __version__, workloads
+from insights.analysis.review import review
 from insights.datasets.index import Index
 from insights.errors import UsageError
-from insights.results import stats, store
+from insights.results import store
 from insights.results.case import Case
 from insights.results.result import BatchTrial, Result, Run
 from insights.runner import discover, protocol
 from insights.runner.plan import pending_groups
 from insights.runner.pool import Pool
 from insights.runner.privacy import scrub
-from insights.runner.request import Cluster
+from insights.runner.request import Request
 from insights.runner.supervisor import Recording, Supervisor
 from insights.runner.telemetry import HostLoad, Sampler
 from insights.text import plain
@@ -36,11 +37,14 @@ WITHOUT = {
 }
 
 
-class Observer(Protocol):
-    def begin(self, title: str, position: int, total: int, soaking: float) -> None: ...
-    def stage(self, name: str, seconds_left: float | None) -> None: ...
+class Observer:
+    """Told how a run goes. This one says nothing."""
+
+    def begin(self, title: str, position: int, total: int, soaking: float = 0.0) -> None: ...
+    def stage(self, name: str, seconds_left: float | None = None, at_most: bool = False) -> None: ...
     def curves(self, results: Sequence[Result]) -> None: ...
     def note(self, text: str) -> None: ...
+    def echo(self, line: str) -> None: ...  # of what a worker printed
     def done(self, result: Result) -> None: ...
 
 
@@ -49,14 +53,11 @@ class Session:
     pool: Pool
     devices: Sequence[Device]
     run: Run
-    path: Path | None  # None on every rank but the first
+    path: Path | None  # None saves nothing
     observer: Observer
-    review: Callable[[Run], Run]  # adds warnings and verdicts to what is saved
-    cluster: Cluster
+    request: Request
     sources: Mapping[str, Path]
     dataset: Index | None = None
-    timeout: float | None = None
-    sensors: bool = True
     unsaved: OSError | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -70,8 +71,8 @@ class Session:
     def execute(self) -> None:
         """On an interrupt, everything finished is saved, and so is the curve of a soak."""
         try:
+            self._try_models()
             pending = list(pending_groups(self.run))
-            self._try_models([case for group in pending for _, case in group])
             for position, group in enumerate(pending, 1):
                 soaking = sum(case.seconds for (_, case), *_ in pending[position - 1 :] if case.is_soak)
                 self.observer.begin(str(group[0][1]), position, len(pending), soaking)
@@ -81,7 +82,7 @@ class Session:
                 for result in results:
                     self.observer.done(result)
                 # Other commands would wait for this one meanwhile, and might give up.
-                while self._unscaled and (self.cluster.decides_alone or position == len(pending)):
+                while self._unscaled and (self.request.cluster.decides_alone or position == len(pending)):
                     self._keep([self._with_baseline(*self._unscaled.pop(0))])
             if not pending:  # a finished run that is resumed may have a new tolerance or destination
                 self._keep([])
@@ -92,12 +93,21 @@ class Session:
             for sensor in filter(None, self._sensors.values()):
                 sensor.close()
 
-    def _try_models(self, cases: list[Case]) -> None:
-        """A mistake in a user's file should show now, not after an hour of other cases."""
-        for case in {case.model: case for case in cases if case.is_custom}.values():
+    def _try_models(self) -> None:
+        """A mistake in a user's file should show now, not after an hour of other cases; and so should a change."""
+        pending = (case for group in pending_groups(self.run) for _, case in group)
+        for case in {case.model: case for case in pending if case.is_custom}.values():
             outcome = self._perform("build", [(None, replace(case, ranks=None))])[0].outcome
             if isinstance(outcome, protocol.Failed):
                 raise UsageError(outcome.error)
+            assert outcome
+            measured = any(result.ok and result.model == case.model for result in self.run.results)
+            if measured and not case.digest:
+                self.observer.note(f"That file cannot tell whether {case.model} has changed since. Make sure of it.")
+            elif measured and case.digest != outcome.digest:
+                raise UsageError(f"{case.model} has changed since that file was measured. Restore it, or start anew.")
+            plan = (replace(c, digest=outcome.digest) if c.model == case.model else c for c in self.run.plan)
+            self.run = replace(self.run, plan=tuple(plan))
 
     def _measure(self, group: list[tuple[int, Case]]) -> list[Result]:
         trials: tuple[BatchTrial, ...] = ()
@@ -111,7 +121,7 @@ class Session:
             group = [(number, replace(case, batch=batch, shrink=not case.phase)) for number, case in group]
         recordings = self._retry("measure", group)
         results = [replace(recording.result(), batch_trials=trials) for recording in recordings]
-        if results[0].ok and first.ranks and self.path:
+        if results[0].ok and results[0].scaling and self.request.cluster.leads:
             self._unscaled.append((results[0], recordings[0].task.case))
         return results
 
@@ -128,7 +138,7 @@ class Session:
 
     def _with_baseline(self, result: Result, case: Case) -> Result:
         assert case.ranks and case.batch and result.scaling
-        self.observer.stage("Measuring one device, for the scaling efficiency", None)
+        self.observer.stage("Measuring one device, for the scaling efficiency")
         single = replace(
             _on_one_device(case),
             batch=case.batch // case.ranks,
@@ -139,7 +149,7 @@ class Session:
         if not alone.ok:
             warning = f"No scaling efficiency, since one device alone failed: {scrub(alone.error or '')}"
             return replace(result, warnings=(*result.warnings, warning))
-        return stats.derive(replace(result, scaling=replace(result.scaling, single_images_per_s=alone.images_per_s)))
+        return workloads.derive(replace(result, scaling=replace(result.scaling, single_rate=alone.rate)))
 
     def _retry(self, action: protocol.Action, group: Sequence[tuple[int | None, Case]]) -> list[Recording]:
         """Try again without what failed, or with half of a batch that we chose, and say so."""
@@ -147,7 +157,7 @@ class Session:
             recordings = self._perform(action, group)
             failures = [r.outcome for r in recordings if isinstance(r.outcome, protocol.Failed)]
             remedy = next(filter(None, (_remedy(group[0][1], failed) for failed in failures)), None)
-            if remedy is None or not self.cluster.decides_alone:
+            if remedy is None or not self.request.cluster.decides_alone:
                 return recordings
             changes, note = remedy
             self.observer.note(note)
@@ -155,20 +165,21 @@ class Session:
 
     def _perform(self, action: protocol.Action, group: Sequence[tuple[int | None, Case]]) -> list[Recording]:
         self._live = [Recording(self._task(action, number, case), self._samplers(case)) for number, case in group]
-        case, cluster, launch = group[0][1], self.cluster, None
+        case, cluster, launch = group[0][1], self.request.cluster, None
         if case.ranks and cluster.rank is None:
             launch = [len(case.devices), cluster.nodes, cluster.node, cluster.address, cluster.port, self._patience]
-        Supervisor(self.pool, self.timeout, self._on_stage).run(self._live, launch)
+        Supervisor(self.pool, self.request.timeout, self._on_stage).run(self._live, launch)
         return self._live
 
     @property
     def _patience(self) -> float:
-        return self.timeout or protocol.START_UP
+        return self.request.timeout or protocol.START_UP
 
     def _device(self, index: int) -> Device:
         return dataclasses.replace(self.devices[0], index=index) if self.devices[0].is_host else self.devices[index]
 
     def _task(self, action: protocol.Action, number: int | None, case: Case) -> protocol.Task:
+        spec = workloads.of_case(case)
         labels = case.labels or (None,) * len(case.devices)
         draft = Result(
             status="failed",
@@ -178,7 +189,9 @@ class Session:
             batch=case.batch,
             tier=case.tier,
             phase=case.phase,
+            unit=spec.unit,
             case=number,
+            insights=__version__,
             devices=tuple(
                 discover.describe(self._device(index), case.slots, label)
                 for index, label in zip(case.devices, labels, strict=False)
@@ -187,6 +200,7 @@ class Session:
         return protocol.Task(
             action=action,
             case=case,
+            spec=spec,
             device=self._device(case.devices[0]),
             draft=draft,
             source=os.fsencode(self.sources[case.model]) if case.is_custom else None,
@@ -196,15 +210,15 @@ class Session:
         )
 
     def _samplers(self, case: Case) -> Callable[[], list[Sampler]]:
-        indices = case.devices if self.sensors else ()
+        indices = () if self.request.no_sensors else case.devices
         for index in set(indices) - self._sensors.keys():
             self._sensors[index] = open_sensor(self._device(index))
         # Under the user's own torchrun the other ranks are not our children, and would look like other programs.
-        load = HostLoad if self.cluster.rank is None else lambda: lambda: None
+        load = HostLoad if self.request.cluster.rank is None else lambda: lambda: None
         return lambda: [Sampler(self._sensors[index], load()) for index in indices]
 
     def _on_stage(self, stage: protocol.Stage) -> None:
-        self.observer.stage(stage.name, stage.seconds_left)
+        self.observer.stage(stage.name, stage.seconds_left, stage.at_most)
         now = time.monotonic()
         if now - self._drawn_at >= 1 and (curves := self._curves()):
             self._drawn_at = now
@@ -220,7 +234,7 @@ class Session:
         by_case = {result.case: result for result in self.run.results}
         for result in results:
             by_case[result.case] = replace(result, error=result.error and plain(scrub(result.error)))
-        return self.review(replace(self.run, results=tuple(sorted(by_case.values(), key=lambda r: r.case or 0))))
+        return review(replace(self.run, results=tuple(sorted(by_case.values(), key=lambda r: r.case or 0))))
 
     def _keep(self, results: Sequence[Result]) -> None:
         self.run = self._with(results)

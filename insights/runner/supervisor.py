@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from insights import workloads
 from insights.results import stats
 from insights.results.result import Result
 from insights.runner import protocol
@@ -53,7 +54,7 @@ class Recording:
             ended=self._ended,
         )
         if isinstance(self.outcome, protocol.Finished):
-            return stats.derive(result)
+            return workloads.derive(result)
         failed = self.outcome or protocol.Failed("interrupted", "Interrupted before the end. Run it again.")
         return replace(result, error=failed.error, cause=failed.cause, check=failed.check)
 
@@ -72,17 +73,17 @@ class _Watched:
 
 class Supervisor:
     def __init__(self, pool: Pool, timeout: float | None, on_stage: Callable[[protocol.Stage], None]) -> None:
-        self._crew, self._timeout, self._on_stage = pool, timeout, on_stage
+        self._pool, self._timeout, self._on_stage = pool, timeout, on_stage
         self._watched: dict[Worker, _Watched] = {}
         self._launcher: Worker | None = None
         self._lead: Worker | None = None
 
     def run(self, recordings: Sequence[Recording], torchrun: Sequence[object] | None = None) -> None:
         """Gives each an outcome. The first failure ends them all: the rest would not be what they are called."""
-        self._crew.log.clear()
+        self._pool.log.clear()
         try:
             for recording in recordings:
-                worker = self._crew.torchrun(torchrun) if torchrun else self._crew.start()
+                worker = self._pool.torchrun(torchrun) if torchrun else self._pool.start()
                 self._watch(worker, recording)
             if torchrun:
                 self._launcher, self._watched[worker].briefed = worker, True
@@ -95,10 +96,12 @@ class Supervisor:
         finally:
             for recording in recordings:
                 recording.stop_sampling()
-            self._crew.stop(*self._watched)
+            self._pool.stop(*self._watched)
 
     def _watch(self, worker: Worker, recording: Recording) -> None:
-        self._watched[worker] = _Watched(recording, protocol.Stage("Starting", protocol.START_UP), time.monotonic())
+        self._watched[worker] = _Watched(
+            recording, protocol.Stage("Starting", protocol.START_UP, waiting=True), time.monotonic()
+        )
 
     def _listen(self, expected: int) -> tuple[Recording, protocol.Failed] | None:
         while sum(watched.done for watched in self._watched.values()) < expected:
@@ -106,7 +109,7 @@ class Supervisor:
                 if worker.connection and not watched.briefed:
                     worker.send(watched.recording.task)
                     watched.briefed = True
-            event = self._crew.next_event(0.2)
+            event = self._pool.next_event(0.2)
             if failure := self._handle(*event) if event else self._overdue():
                 return failure
             if event and (failure := self._overdue() if len(self._watched) > 1 else None):
@@ -130,7 +133,7 @@ class Supervisor:
         if isinstance(message, Gone):
             if worker is self._launcher and self._lead:
                 return None  # its ranks' own ends say more
-            words = f"{self._name(worker)} {cause_of_death(worker, self._crew.log)}"
+            words = f"{self._name(worker)} {cause_of_death(worker, self._pool.log)}"
             return watched.recording, protocol.Failed("crash", words, ingredient=watched.stage.ingredient)
         watched.warm |= isinstance(message, protocol.Warm)
         watched.done = isinstance(message, protocol.Finished)
@@ -148,9 +151,8 @@ class Supervisor:
             if watched.done or watched.warm or ranks_started:
                 continue
             limit = watched.stage.deadline
-            if self._timeout:  # importing torch and meeting peers keep their own, longer, allowance
-                waits = watched.stage.name.startswith(("Starting", "Waiting"))
-                limit = max(limit, self._timeout) if waits else self._timeout
+            if self._timeout:
+                limit = max(limit, self._timeout) if watched.stage.waiting else self._timeout
             limit += RANKS_GRACE if watched.recording.task.case.ranks else 0
             if time.monotonic() - watched.heard > limit:
                 words = (

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from insights.analysis import caveats, economics
 from insights.analysis.comparison import Comparison, Line
 from insights.analysis.economics import Record, Terms
-from insights.analysis.entries import NONE, Column, Entry, Work
+from insights.analysis.entries import Column, Entry
+from insights.results.key import NONE, SYNTHETIC, Key
 from insights.text import count, figure
 from insights.views.document import Bars, Grid, Heading, Paragraph, Part, remarks
 
 MOST_CHARTS = 40
 _UNNAMED = "(as given)"  # a CSV need not name its model
 _UNITS = {
-    "images/s": "Images a second",
     "score": "Scores",
     "seconds": "Seconds, so fewer is faster",
 }
@@ -93,14 +93,15 @@ def _summary(comparison: Comparison) -> Iterator[Part]:
 def _labels(lines: Sequence[Line]) -> list[tuple[str, str]]:
     """For each line, the words that it shares with its neighbours, and its own."""
 
-    def label(work: Work) -> tuple[str, str]:
-        extras = (
-            work.dataset not in (None, "synthetic") and f"on {work.dataset}",
-            work.freeze == "frozen" and "frozen",
-            work.cache not in (None, NONE) and f"{work.cache} cache",
-        )
-        group = (work.phase != NONE and work.phase, work.mode, work.dtype, work.tier, *extras)
-        return " ".join(word for word in group if isinstance(word, str)), work.model or _UNNAMED
+    def label(work: Key) -> tuple[str, str]:
+        words = [None if work.phase == NONE else work.phase, work.mode, work.dtype, work.tier]
+        if work.dataset not in (None, SYNTHETIC):
+            words.append(f"on {work.dataset}")
+        if work.freeze == "frozen":
+            words.append("frozen")
+        if work.cache not in (None, NONE):
+            words.append(f"{work.cache} cache")
+        return " ".join(filter(None, words)), work.model or _UNNAMED
 
     labels = [label(line.example.work) for line in lines]
     for name, form in _TELLING_APART.items():
@@ -111,11 +112,13 @@ def _labels(lines: Sequence[Line]) -> list[tuple[str, str]]:
                 (f"{group}, {form.format(value)}".lstrip(", ") if value else group, own)
                 for (group, own), value in zip(labels, values, strict=True)
             ]
-    alike = Counter(labels)
-    return [
-        (group, f"{own}, batch {line.example.batch or 'unknown'}" if alike[group, own] > 1 else own)
-        for (group, own), line in zip(labels, lines, strict=True)
-    ]
+    for words in (lambda key: [f"batch {key.batch or 'unknown'}"], Key.setup_words):
+        alike = Counter(labels)
+        labels = [
+            (group, ", ".join([own, *words(line.example.key)]) if alike[group, own] > 1 else own)
+            for (group, own), line in zip(labels, lines, strict=True)
+        ]
+    return labels
 
 
 def _title(label: tuple[str, str]) -> str:
@@ -131,7 +134,8 @@ def _shown(entry: Entry, scored: bool) -> tuple[float, str]:
     """The figure as its reader knows it, and its unit."""
     if scored and entry.score:
         return entry.score, "score"
-    return 1 / entry.speed if entry.work.unit == "seconds" else entry.speed, entry.work.unit
+    unit = entry.work.unit
+    return 1 / entry.speed if unit == "seconds" else entry.speed, unit if unit in _UNITS else f"{entry.noun}/s"
 
 
 def _units(comparison: Comparison) -> list[str]:
@@ -168,7 +172,9 @@ def _table(comparison: Comparison, labels: list[tuple[str, str]]) -> Grid:
 
 def _legend(comparison: Comparison) -> str:
     units = _units(comparison)
-    legend = f"{_UNITS[units[0]] if len(units) == 1 else 'Speeds'}."
+    legend = (
+        f"{_UNITS.get(units[0], units[0].replace('/s', ' a second').capitalize()) if len(units) == 1 else 'Speeds'}."
+    )
     judged = [
         line.within_noise(device)
         for line in comparison.lines
@@ -188,13 +194,13 @@ def _charts(comparison: Comparison, labels: list[tuple[str, str]]) -> Iterator[P
     scored, baseline = _all_scored(comparison), comparison.baseline
     means = [(d.name, mean, d is baseline) for d in comparison.devices if (mean := comparison.mean(d))]
     if len(means) > 1:
-        yield Bars("Speed-up over the baseline", means)
+        yield Bars("Speed-up over the baseline", means, decorative=True)
     shared = [(line, label) for line, label in zip(comparison.lines, labels, strict=True) if len(line.cells) > 1]
     for line, label in shared[:MOST_CHARTS]:
         bars = [
             (d.name, _shown(line.cells[d], scored)[0], d is baseline) for d in comparison.devices if d in line.cells
         ]
-        yield Bars(", ".join(filter(None, (_title(label), _shown(line.example, scored)[1]))), bars)
+        yield Bars(", ".join(filter(None, (_title(label), _shown(line.example, scored)[1]))), bars, decorative=True)
 
 
 def _money(comparison: Comparison, terms: Terms, labels: list[tuple[str, str]]) -> Iterator[Part]:
@@ -204,7 +210,7 @@ def _money(comparison: Comparison, terms: Terms, labels: list[tuple[str, str]]) 
     for line, label in zip(comparison.lines, labels, strict=True):
         rows = economics.line_rows(comparison, line, terms)
         timed = line.example.work.unit == "seconds"
-        job = f"{terms.job:,.12g} {'runs' if timed else 'images'}" if terms.job else ""
+        job = f"{terms.job:,.12g} {'runs' if timed else line.example.noun}" if terms.job else ""
         cells = [
             [
                 row.device,
@@ -218,7 +224,7 @@ def _money(comparison: Comparison, terms: Terms, labels: list[tuple[str, str]]) 
             ]
             for row in rows
         ]
-        rate = f"{'Runs/hour' if timed else line.example.work.unit.capitalize()} per 1,000 paid"
+        rate = f"{'Runs/hour' if timed else _shown(line.example, False)[1].capitalize()} per 1,000 paid"
         grid = Grid(["Device", "Price", rate, "Rent/h", "Job time", "Job rent", "Job kWh", "Job power cost"], cells)
         if len(grid.without_blanks().headers) > 1:
             yield Heading(": ".join(filter(None, (f"Cost of {job}" if job else "Cost", _title(label)))))

@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 
-from rich.console import RenderableType
-
 from insights.analysis import bottleneck
 from insights.results.result import Result
 from insights.text import clock, count, figure
-from insights.views.console import bars, facts, line
+from insights.views.document import Bars, Facts, Paragraph, Part
 
 
-def answer(result: Result) -> Iterator[RenderableType]:
+def answer(result: Result) -> Iterator[Part]:
     """The lines that belong right under the speed."""
     if epoch := result.epoch:
         how = "projected from a sample; -e 1 measures it" if epoch.projected else "measured"
-        yield line(f"One epoch takes {clock(epoch.seconds)} ({how}).", "bold")
+        yield Paragraph(f"One epoch takes {clock(epoch.seconds)} ({how}).", "answer")
     if result.diagnosis and result.diagnosis.limit:
-        yield line(f"The limit is {bottleneck.LIMITS[result.diagnosis.limit]}.", "bold")
+        yield Paragraph(f"The limit is {bottleneck.LIMITS[result.diagnosis.limit]}.", "answer")
 
 
-def dataset(result: Result) -> Iterator[RenderableType]:
+def details(result: Result) -> list[Part]:
+    return [*_dataset(result), *_diagnosis(result)]
+
+
+def _dataset(result: Result) -> Iterator[Part]:
     data, epoch, settings = result.dataset, result.epoch, result.settings
     if not (data and epoch and settings):
         return
@@ -40,18 +42,17 @@ def dataset(result: Result) -> Iterator[RenderableType]:
     if epoch.loss is not None:
         accuracy = "" if epoch.validation_accuracy is None else f", validation accuracy {epoch.validation_accuracy:.1%}"
         rows.append(("Learned", f"loss {epoch.loss:.3f} in epoch {settings.epochs}{accuracy}"))
-    yield from ("", facts(rows))
+    yield Facts(rows)
 
 
-def diagnosis(result: Result) -> Iterator[RenderableType]:
+def _diagnosis(result: Result) -> Iterator[Part]:
     found = result.diagnosis
-    if not (found and result.images_per_s):
+    if not (found and result.rate):
         return
     rows = [(f"{name} alone", speed, name == found.limit) for name, speed in bottleneck.stages(result).items()]
-    yield from ("", line("Each stage alone, and all together (images/s)", "bold"))
-    yield bars(
-        [*rows, ("all together", result.images_per_s, found.limit == "host")], cap=4 * min(row[1] for row in rows)
-    )
+    cap = 4 * min(speed for _, speed, _ in rows)
+    rows.append(("all together", result.rate, found.limit == "host"))
+    yield Bars(f"Each stage alone, and all together ({result.noun}/s)", rows, cap)
     details = []
     if found.copy_pageable_gb_s:
         pinned = f"{figure(found.copy_pinned_gb_s)} GB/s pinned, " if found.copy_pinned_gb_s else ""
@@ -61,4 +62,4 @@ def diagnosis(result: Result) -> Iterator[RenderableType]:
         details.append(
             ("Loader", ", ".join(f"{figure(t.images_per_s)} with {count(t.workers, 'worker')}" for t in tried))
         )
-    yield facts([*details, *(("" if position else "Advice", words) for position, words in enumerate(found.advice))])
+    yield Facts([*details, *(("Advice", words) for words in found.advice)])

@@ -3,6 +3,7 @@
 Every string in a part is plain text. Whatever draws it does the escaping.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 class Heading:
     text: str
     level: int = 2
+    tone: str = "plain"  # or good, warning or bad
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Facts:
     """Labels with their values. A warning is a fact with the label `Warning`."""
 
     items: Sequence[tuple[str, str]]
-    tone: str = "plain"  # or warning, or aside
+    tone: str = "plain"  # or table, warning, bad or aside
 
 
 @dataclass(frozen=True)
@@ -34,30 +36,30 @@ class Grid:
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: int = 1
+    spare: Sequence[str] = ()  # columns that a narrow screen may leave out, the most dispensable first
 
     def without_blanks(self) -> "Grid":
         """Less the columns that say nothing. For a grid without heading rows."""
         kept = [i for i in range(len(self.headers)) if i == 0 or any(row[i] not in ("", "-") for row in self.rows)]
         rows = [[row[i] for i in kept] for row in self.rows]
-        return Grid([self.headers[i] for i in kept], rows, sum(i < self.words for i in kept))
+        return Grid([self.headers[i] for i in kept], rows, sum(i < self.words for i in kept), self.spare)
 
 
 @dataclass(frozen=True)
 class Bars:
-    """A chart, which only HTML draws."""
-
     title: str
     bars: Sequence[tuple[str, float, bool]]  # a label, a value, and whether to set it apart
+    cap: float = math.inf  # a longer bar is cut
+    decorative: bool = False  # it repeats a table, so only HTML draws it
 
 
 @dataclass(frozen=True)
 class Curves:
-    """A chart, which only HTML draws."""
-
     title: str
     x_label: str
     series: Sequence[tuple[str, Sequence[tuple[float, float]]]]
     doubling: bool = False  # batch sizes: equal steps along x are equal factors
+    decorative: bool = False
 
 
 Part = Heading | Paragraph | Facts | Grid | Bars | Curves

@@ -5,9 +5,14 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from insights.text import plain
-from insights.views.document import Facts, Grid, Heading, Paragraph, Part
+from msgspec import structs
 
+from insights.results.result import Run
+from insights.text import figure, plain, shape
+from insights.views.document import Bars, Facts, Grid, Heading, Paragraph, Part
+
+_COLUMNS = """device index status model mode dtype tier phase batch images_per_s score interval_percent arithmetic input
+classes dataset ms_per_image tflops watts images_per_joule peak_memory_bytes error warnings unit rate"""
 _MARKUP = re.compile(r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore inside a word is harmless
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
@@ -34,7 +39,26 @@ def _markdown(part: Part) -> str | None:
             heading = len(row) == 1 < width
             rows.append([f"**{_escaped(row[0])}**", *[""] * (width - 1)] if heading else list(map(_escaped, row)))
         return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    if isinstance(part, Bars) and not part.decorative:
+        return _markdown(Grid([part.title, ""], [[label, figure(value)] for label, value, _ in part.bars]))
     return None
+
+
+def results_csv(run: Run) -> str:
+    rows = (
+        structs.asdict(result)
+        | {
+            "device": result.device_name,
+            "index": " ".join(str(device.index) for device in result.devices),
+            "arithmetic": result.settings and result.settings.arithmetic,
+            "input": result.workload and shape(result.workload.input),
+            "classes": result.workload and result.workload.classes,
+            "dataset": result.dataset and result.dataset.name,
+            "warnings": " ".join(result.warnings),
+        }
+        for result in run.results
+    )
+    return csv_text(_COLUMNS.split(), rows)
 
 
 def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:

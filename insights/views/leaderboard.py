@@ -23,6 +23,11 @@ def _reduced(standing: Standing) -> bool:
     return standing.arithmetic != standing.dtype
 
 
+def _about(standing: Standing) -> str:
+    older = f" Version {standing.version} of the workload: its scores do not compare with today's."
+    return TIERS[standing.tier] + ("" if standing.ranking == standing.tier else older)
+
+
 def _credits(standings: Sequence[Standing]) -> list[str]:
     return list(dict.fromkeys(standing.credit for standing in standings if standing.credit))
 
@@ -60,10 +65,12 @@ def tables(standings: Sequence[Standing]) -> Iterator[Part]:
     sections: defaultdict[tuple[str | None, str], defaultdict[str, list[Standing]]]
     sections = defaultdict(lambda: defaultdict(list))
     for row in sorted(standings, key=lambda row: bool(row.credit)):
-        sections[row.credit, row.tier][" ".join(filter(None, (row.vendor, row.architecture)))].append(row)
+        sections[row.credit, row.ranking][" ".join(filter(None, (row.vendor, row.architecture)))].append(row)
     for (credit, tier), families in sections.items():
         yield Heading(f"{'Published' if credit else 'Verified'}: {tier}")
-        yield Paragraph(f"Measured by others, and not verified: {credit}." if credit else TIERS[tier])
+        yield Paragraph(
+            f"Measured by others, and not verified: {credit}." if credit else _about(next(iter(families.values()))[0])
+        )
         for family, rows in sorted(families.items()):
             yield Heading(family, 3)
             yield _family(rows)
@@ -100,7 +107,7 @@ def site(standings: Sequence[Standing]) -> str:
     return render(
         "site.html",
         title=TITLE,
-        data={"views": data, "tiers": TIERS, "reduced": REDUCED},
+        data={"views": data, "tiers": {row.ranking: _about(row) for row in standings}, "reduced": REDUCED},
         score=SCORE,
         verified=VERIFIED,
         credits=_credits(standings),
@@ -114,7 +121,10 @@ def _site_row(row: Standing) -> dict[str, object]:
     fields = {name: getattr(row, name) for name in names} | {"perJoule": row.images_per_joule}
     # As lists, in the order that site.js unpacks: with keys, ten thousand of them would double the page.
     runs = [
-        [_brief(v) for v in (r.file, r.score, r.interval_percent, r.date, r.platform, r.host, r.torch, r.note)]
+        [
+            _brief(v)
+            for v in (r.file, r.score, r.interval_percent, r.date, r.platform, r.host, r.torch, r.note, r.checked)
+        ]
         for r in row.reports
     ]
     return {name: _brief(value) for name, value in fields.items() if value} | {"runs": runs}

@@ -1,34 +1,37 @@
-"""Several cases as tables: a matrix, a suite, or a plan."""
+"""Several cases as tables: a matrix or a suite."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-
-from rich.console import Group, RenderableType
+from collections.abc import Iterator, Sequence
 
 from insights.analysis import matrix, neighbours
 from insights.leaderboard.published import Publication
-from insights.results.case import INPUTS, Case
-from insights.results.result import Machine, Result, Run
+from insights.results.case import INPUTS
+from insights.results.key import describe
+from insights.results.result import Result, Run
 from insights.text import clock, count, figure, shape
-from insights.views.console import bars, facts, line, table
-from insights.workloads import WORKLOADS
+from insights.views.document import Bars, Curves, Facts, Grid, Heading, Paragraph, Part
+
+_SPARE = ("Gradients error", "Logits error", "Checked batch", "Per joule", "ms each", "TFLOP/s", "+/- %")
 
 
-def planned(cases: Sequence[Case], machine: Machine) -> RenderableType:
-    def row(case: Case) -> list[str]:
-        side = INPUTS[case.input][0] if case.input else 32 if case.model in WORKLOADS else None
-        size = (shape((3, side, side)) if side else "its own") + (f"/{INPUTS[case.input][1]}" if case.input else "")
-        step = f"{case.phase} {case.devices[0]}" if case.phase else case.tier
-        return [case.model, size, case.mode, case.dtype, step, str(case.batch or "auto")]
-
-    if not cases:
-        return line("Every case already has its result.", "bold")
-    last = "Phase, device" if cases[0].phase else "Tier"
-    names = ", ".join(dict.fromkeys(device.name for device in machine.devices))
-    return Group(
-        line(f"{count(len(cases), 'case')} would run on {names}", "bold"),
-        table(("Model", "Input", "Mode", "Precision", last, "Batch"), map(row, cases), words=5),
-    )
+def document(run: Run, results: Sequence[Result]) -> Iterator[Part]:
+    good, tiers = sum(result.ok for result in results), dict.fromkeys(result.tier for result in results)
+    yield Heading(f"{results[0].device_name}: {good} of {count(len(results), 'case')} measured ({', '.join(tiers)})", 1)
+    replays = any(result.settings and result.settings.graph for result in results)
+    gains = zip(results, matrix.gains(results, "dtype", "FP32"), matrix.gains(results, "tier", "base"), strict=True)
+    # One small table a workload, which keeps long model names out of the columns.
+    for title, group in itertools.groupby(gains, lambda item: f"{item[0].model} {item[0].mode}{_input(item[0], run)}"):
+        members = list(group)
+        rows = [_row(*member, tiers=len(tiers) > 1, replays=replays) for member in members]
+        headers = list(next((row for row in rows if "failed" not in row.values()), rows[0]))
+        yield Heading(title)
+        yield Grid(headers, [list(row.values()) for row in rows], 3, _SPARE).without_blanks()
+        yield from published([result for result, _, _ in members])
+    yield Paragraph(" ".join(_legend(results, replays)), "aside")
+    speeds = [(f"{describe(r)}, batch {r.batch}", r.rate, False) for r in results if r.ok and r.rate]
+    if len(speeds) > 1 and len({result.noun for result in results if result.ok}) == 1:
+        yield Bars(f"Speed, {results[0].noun}/s", speeds, decorative=True)
+    yield from sweeps(results)
 
 
 def _input(result: Result, run: Run) -> str:
@@ -44,106 +47,86 @@ def _input(result: Result, run: Run) -> str:
     return next((_input(twin, run) for twin in twins), "")
 
 
-def tables(run: Run) -> Iterator[RenderableType]:
-    """One small table a workload, which keeps long model names out of the columns."""
-    over_fp32 = dict(zip(map(id, run.results), matrix.gains(run.results, "dtype", "FP32"), strict=True))
-    over_base = dict(zip(map(id, run.results), matrix.gains(run.results, "tier", "base"), strict=True))
-    several_tiers = len({result.tier for result in run.results}) > 1
-    replays = any(result.settings and result.settings.graph for result in run.results)
-
-    def gain(gains: dict[int, float | None], baseline: Callable[[Result], bool]) -> Callable[[Result], str | None]:
-        return lambda r: f"{value:.2f}x" if (value := gains[id(r)]) and not baseline(r) else None
-
-    def speed(result: Result) -> str:
-        eager = replays and result.settings and not result.settings.graph and result.tier != "classic"
-        return "failed" if not result.ok else figure(result.images_per_s) + ("*" if eager else "")
-
-    columns: dict[str, Callable[[Result], str | None]] = {
-        "Precision": lambda r: r.dtype + "+" * _reduced(r),
-        "Tier": lambda r: r.tier if several_tiers else None,
-        "Batch": lambda r: str(r.batch or "auto"),
-        "Score": lambda r: figure(r.score) if r.score else None,
-        "Images\n/s": speed,
-        "+/-\n%": lambda r: None if r.interval_percent is None else f"{r.interval_percent:.1f}",
-        "ms/\nimage": lambda r: figure(r.ms_per_image) if r.ok else None,
-        "TFLOP\n/s": lambda r: figure(r.tflops) if r.tflops else None,
-        "Peak\nGiB": lambda r: f"{r.peak_memory_bytes / 2**30:.1f}" if r.peak_memory_bytes else None,
-        "Over\nFP32": gain(over_fp32, lambda r: r.dtype == "FP32"),
-        "Over\nbase": gain(over_base, lambda r: r.tier != "peak"),
-        "Median\nms": lambda r: figure(r.latency.median_ms) if r.latency else None,
-        "p99\nms": lambda r: figure(r.latency.p99_ms) if r.latency else None,
-        "Epoch": lambda r: clock(r.epoch.seconds) + "~" * r.epoch.projected if r.epoch else None,
-        "Scaling": lambda r: f"{r.scaling.efficiency:.0%}" if r.scaling and r.scaling.efficiency else None,
-        "Images\n/joule": lambda r: figure(r.images_per_joule) if r.images_per_joule else None,
+def _row(r: Result, over_fp32: float | None, over_base: float | None, *, tiers: bool, replays: bool) -> dict[str, str]:
+    errors = r.check.reference if r.check else None
+    return {
+        "Precision": r.dtype + "+" * _reduced(r),
+        "Tier": r.tier if tiers else "",
+        "Batch": str(r.batch or "auto"),
+        "Score": figure(r.score),
+        f"{r.noun.capitalize()}/s": figure(r.rate) + "*" * (replays and _eager(r)) if r.ok else "failed",
+        "+/- %": "" if r.interval_percent is None else f"{r.interval_percent:.1f}",
+        "ms each": figure(r.rate and 1000 / r.rate),
+        "TFLOP/s": figure(r.tflops),
+        "Peak GiB": f"{r.peak_memory_bytes / 2**30:.1f}" if r.peak_memory_bytes else "",
+        "Over FP32": f"{over_fp32:.2f}x" if over_fp32 and r.dtype != "FP32" else "",
+        "Over base": f"{over_base:.2f}x" if over_base and r.tier == "peak" else "",
+        "Median ms": figure(r.latency.median_ms if r.latency else None),
+        "p99 ms": figure(r.latency.p99_ms if r.latency else None),
+        "Epoch": clock(r.epoch.seconds) + "~" * r.epoch.projected if r.epoch else "",
+        "Scaling": f"{r.scaling.efficiency:.0%}" if r.scaling and r.scaling.efficiency else "",
+        "Per joule": figure(r.per_joule),
+        "Checked batch": str(r.check.batch or 8) if r.check and errors else "",
+        "Logits error": f"{errors.logits:.1e}" if errors else "",
+        "Gradients error": f"{errors.gradients:.1e}" if errors and errors.gradients is not None else "",
     }
-    for title, group in itertools.groupby(run.results, lambda r: f"{r.model} {r.mode}{_input(r, run)}"):
-        results = list(group)
-        cells = {name: values for name, cell in columns.items() if any(values := [cell(r) for r in results])}
-        for spare in ("Images\n/joule", "ms/\nimage", "TFLOP\n/s", "+/-\n%"):  # in the order that they can be missed
-            if _width(cells) > 80:
-                cells.pop(spare, None)
-        yield from ("", line(title, "bold"))
-        rows = zip(*([value or "" for value in values] for values in cells.values()), strict=True)
-        yield table(list(cells), rows, words=0, roomy=_width(cells) + len(cells) <= 80)
-        yield from published(results)
-    legend = {
-        "+/- is the 95% interval.": True,
-        "FP32+ is the vendor's default, with TF32 in convolutions.": any(map(_reduced, run.results)),
-        "* ran eagerly, not as a graph.": any(speed(result).endswith("*") for result in run.results),
-        "Median and p99 are one batch's latency.": any(result.latency for result in run.results),
-        "~ is projected from a sample.": any(result.epoch and result.epoch.projected for result in run.results),
-        "Scaling is the share of one device's speed that each keeps.": any(result.scaling for result in run.results),
-        "Every figure shown passed its check.": True,
-    }
-    yield from ("", line(" ".join(words for words, applies in legend.items() if applies), "dim"))
 
 
 def _reduced(result: Result) -> bool:
     return result.settings is not None and result.settings.arithmetic == "TF32-CONV"
 
 
-def _width(cells: dict[str, list[str | None]]) -> int:
-    return sum(1 + max(len(text or "") for text in (*name.split("\n"), *values)) for name, values in cells.items()) - 1
+def _eager(result: Result) -> bool:
+    return result.settings is not None and not result.settings.graph and result.tier != "classic"
 
 
-def published(results: Sequence[Result]) -> Iterator[RenderableType]:
-    names = {"TF32-CONV": "TF32 conv."}  # in convolutions alone
+def _legend(results: Sequence[Result], replays: bool) -> Iterator[str]:
+    yield "+/- is the 95% interval."
+    if any(map(_reduced, results)):
+        yield "FP32+ is the vendor's default, with TF32 in convolutions."
+    if replays and any(map(_eager, results)):
+        yield "* ran eagerly, not as a graph."
+    if any(result.latency for result in results):
+        yield "Median and p99 are one batch's latency."
+    if any(result.epoch and result.epoch.projected for result in results):
+        yield "~ is projected from a sample."
+    if any(result.scaling for result in results):
+        yield "Scaling is the share of one device's speed that each keeps."
+    yield "Every figure shown passed its check."
+
+
+def published(results: Sequence[Result]) -> Iterator[Part]:
     rows: dict[str, list[str]] = {}
     for row in dict.fromkeys(row for result in results for row in neighbours.published_beside(result)):
-        label = f"Published {names.get(row.arithmetic, row.arithmetic)}"
-        rows.setdefault(label, []).append(f"{row.device}: {figure(row.images_per_s)}")
+        label = f"Published {row.key.arithmetic}".replace("-CONV", " conv.")  # in convolutions alone
+        rows.setdefault(label, []).append(f"{row.device}: {figure(row.rate)}")
     if rows:
-        yield facts(((label, "; ".join(words)) for label, words in rows.items()), style="dim")
+        yield Facts([(label, "; ".join(words)) for label, words in rows.items()], "aside")
 
 
-def sources(results: Sequence[Result]) -> Iterator[RenderableType]:
+def sources(results: Sequence[Result]) -> Iterator[Part]:
     used: dict[Publication, set[str]] = {}
     for row in (row for result in results for row in neighbours.published_beside(result)):
         used.setdefault(row.source, set()).add(row.device)
     if used:
-        yield from ("", line("Published figures are images/s, by other protocols than ours", "bold"))
+        yield Heading("Published figures are images/s, by other protocols than ours")
     for source, names in used.items():
-        yield line(f"{', '.join(sorted(names))}: {source.protocol}. Source: {source.credit}.", "dim")
+        yield Paragraph(f"{', '.join(sorted(names))}: {source.protocol}. Source: {source.credit}.", "aside")
 
 
-def sweeps(run: Run) -> Iterator[RenderableType]:
-    for sweep in matrix.sweeps(run.results):
-        example = sweep.example
-        tier = "" if example.tier == "base" else f" {example.tier}"
-        yield from ("", line(f"{example.model} {example.mode} {example.dtype}{tier} by batch (images/s)", "bold"))
-        yield bars([(f"batch {batch}", speed, batch == sweep.enough) for batch, speed in sweep.points])
-        yield line(f"Batch {sweep.enough} is the smallest within 5% of the best.")
+def sweeps(results: Sequence[Result]) -> Iterator[Part]:
+    for sweep in matrix.sweeps(results):
+        title = f"{describe(sweep.example)} by batch ({sweep.example.noun}/s)"
+        yield Bars(title, [(f"batch {batch}", speed, batch == sweep.enough) for batch, speed in sweep.points])
+        yield Curves(title, "batch", [("", sweep.points)], doubling=True, decorative=True)
+        yield Paragraph(f"Batch {sweep.enough} is the smallest within 5% of the best.")
 
 
-def suite(run: Run) -> Iterator[RenderableType]:
-    if run.suite and (means := matrix.geometric_means(run)):
-        yield ""
-        for tier, mean in means.items():
-            cases = count(sum(result.tier == tier for result in run.results), "case")
-            name = f"{run.suite} suite in {tier}" if len(means) > 1 else f"{run.suite} suite"
-            yield line(f"Geometric mean of the {name}: {figure(mean)} images/s over {cases}", "bold")
-    elif run.suite:
-        yield from (
-            "",
-            line("No geometric mean: a case failed or has not run. --resume FILE tries those again.", "bold"),
-        )
+def suite(run: Run) -> Iterator[Part]:
+    means = matrix.geometric_means(run)
+    if run.suite and not means:
+        yield Paragraph("No geometric mean: a case failed or has not run. --resume FILE tries those again.", "answer")
+    for tier, mean in means.items() if run.suite else ():
+        cases = count(sum(result.tier == tier for result in run.results), "case")
+        name = f"{run.suite} suite in {tier}" if len(means) > 1 else f"{run.suite} suite"
+        yield Paragraph(f"Geometric mean of the {name}: {figure(mean)} {run.results[0].noun}/s over {cases}", "answer")

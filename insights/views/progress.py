@@ -11,14 +11,15 @@ from rich.live import Live
 from rich.spinner import Spinner
 
 from insights.results.result import Result
+from insights.runner.session import Observer
 from insights.text import clock, figure, plain
-from insights.views import charts
-from insights.views.console import console, line
+from insights.views import thermal
+from insights.views.terminal import console, draw, line
 
 LOG_SECONDS = 30.0
 
 
-class Progress:
+class Progress(Observer):
     def __init__(self, file: TextIO, *, quiet: bool = False, verbose: bool = False) -> None:
         self._console = console(file)
         self._console.quiet = quiet
@@ -27,6 +28,7 @@ class Progress:
         self._spinner = Spinner("line")
         self._title = self._stage = self._logged = ""
         self._left: float | None = None
+        self._at_most = False
         self._born = self._since = self._logged_at = self._first_began = time.monotonic()
         self._total, self._first_soaking = 0, 0.0
         self._ends: float | None = None  # when the whole run should
@@ -65,13 +67,13 @@ class Progress:
         if not self._live:
             self.note(self._title)
 
-    def stage(self, name: str, seconds_left: float | None) -> None:
+    def stage(self, name: str, seconds_left: float | None = None, at_most: bool = False) -> None:
         now, kind = time.monotonic(), re.sub(r"[\d,]+", "", name)
         if name != self._stage:
             self._since = now
             if self._verbose:
                 self.note(f"[{now - self._born:.1f} s] {name}")
-        self._stage, self._left = name, seconds_left
+        self._stage, self._left, self._at_most = name, seconds_left, at_most
         # A log gets the start, each first estimate of the time left, and then a sign of life.
         news = kind != self._logged and (seconds_left is not None or not self._title)
         if not self._live and (news or now - self._logged_at >= LOG_SECONDS):
@@ -85,16 +87,20 @@ class Progress:
         with contextlib.suppress(OSError):  # losing the progress must not lose the run
             self._console.print("  " * indent + plain(text), soft_wrap=not self._live)
 
+    def echo(self, line: str) -> None:
+        if self._verbose:
+            self.note(line)
+
     def done(self, result: Result) -> None:
         if self._total > 1:
-            outcome = f"{figure(result.images_per_s)} images/s" if result.ok else "failed"
+            outcome = f"{figure(result.rate)} {result.noun}/s" if result.ok else "failed"
             self.note(f"{self._title}: {outcome}" if self._live else outcome, indent=not self._live)
 
     def _status(self) -> str:
         if self._left is None:
             waited = time.monotonic() - self._since
             return self._stage + (f", {clock(waited)} so far" if waited >= 3 else "")
-        return f"{self._stage}, {'at most' if self._stage == 'Measuring' else 'about'} {clock(max(0, self._left))} left"
+        return f"{self._stage}, {'at most' if self._at_most else 'about'} {clock(max(0, self._left))} left"
 
     def _draw(self) -> RenderableType:
         parts: list[RenderableType] = []
@@ -102,6 +108,6 @@ class Progress:
             left = self._ends - time.monotonic() if self._ends else 0
             rest = f", about {clock(left)} left in all" if left >= 1 else ""
             parts.append(line(self._title + rest, "bold"))
-        parts += (part for result in self._curves for part in charts.curves(result))
+        parts.append(draw(thermal.curves(self._curves)))
         self._spinner.text = line(self._status())
         return Group(*parts, self._spinner)

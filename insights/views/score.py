@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-from rich.console import RenderableType
-
 from insights.analysis import health, neighbours
 from insights.leaderboard import published
 from insights.results import stats
-from insights.results.result import Check, Errors, Result, Scaling
+from insights.results.result import Check, Errors, Result, Scaling, Settings
 from insights.text import count, figure, memory, shape
-from insights.views.charts import Large
-from insights.views.console import bars, facts, line
+from insights.views import data, overview, thermal
+from insights.views.document import Bars, Curves, Facts, Heading, Paragraph, Part
 
 TIERS = {"base": "stock PyTorch", "classic": "the published table's protocol, without warm-up", "peak": "tuned code"}
 ARITHMETIC = {
@@ -24,50 +22,61 @@ ARITHMETIC = {
 }
 
 
-def headline(result: Result) -> Iterator[RenderableType]:
+def document(result: Result) -> Iterator[Part]:
     """Of a result that is ok."""
-    value = figure(result.score or result.images_per_s)
+    label, value = ("Score", result.score) if result.score else (f"{result.noun.capitalize()}/s", result.rate)
+    answer = f"Score {figure(value)}" if result.score else f"{figure(value)} {result.noun}/s"
     spread = "" if result.interval_percent is None else f" +/- {result.interval_percent:.2f}% (95% interval)"
-    yield Large(value)
-    yield ""
-    yield line(f"Score {value}{spread}" if result.score else f"{value} images/s{spread}", "bold")
+    yield Heading(f"{answer} on {result.device_name}", 1)
+    yield from data.answer(result)
+    yield Facts([(label, figure(value) + spread), *_details(result)], "table")
+    yield from (*data.details(result), *ranks(result), *batch_search(result), *_standing(result))
+    yield from overview.published([result])
+    if len(result.blocks) > 1:
+        yield Curves(f"Each timed block, {result.noun}/s", "seconds", [("", thermal.speeds(result))], decorative=True)
 
 
-def details(result: Result) -> RenderableType:
-    return facts(_details(result))
+def _recipe(settings: Settings) -> Iterator[str]:
+    if settings.kernels:
+        yield "our fused kernels"
+    if settings.compiled:
+        yield "torch.compile"
+    if settings.channels_last:
+        yield "channels_last"
+    if settings.autotune:
+        yield "autotuning"
+    if settings.graph or not settings.compiled:
+        yield "replayed as a graph" if settings.graph else "eager"
 
 
 def _details(result: Result) -> Iterator[tuple[str, str]]:
-    assert result.images_per_s and result.batch and result.workload and result.settings
-    settings, device, speed = result.settings, result.devices[0], result.images_per_s
+    assert result.rate and result.batch and result.workload and result.settings
+    settings, device, speed = result.settings, result.devices[0], result.rate
     threads = (
         f", {count(device.threads, 'thread')}{' each' if len(result.devices) > 1 else ''}" if device.threads else ""
     )
     yield "Device", f"{result.device_name}{threads}"
-    doing = "inference" if result.mode == "infer" else "training its head" if settings.freeze else "training"
+    doing = {"infer": "inference", "train": "training its head" if settings.freeze else "training"}.get(result.mode)
+    noun = result.noun
     chosen = " (chosen by trial)" if result.batch_trials else ""
-    yield "Workload", f"{result.model} {doing}, input {shape(result.workload.input)}, batch {result.batch}{chosen}"
+    yield (
+        "Workload",
+        f"{result.model} {doing or result.mode}, input {shape(result.workload.input)}, batch {result.batch}{chosen}",
+    )
     yield (
         "Precision",
         f"{result.dtype} ({ARITHMETIC[settings.arithmetic]}{', loss scaling' if settings.scaler else ''})",
     )
-    used = {
-        "our fused kernels": settings.kernels,
-        "torch.compile": settings.compiled,
-        "channels_last": settings.channels_last,
-        "autotuning": settings.autotune,
-        "replayed as a graph": settings.graph,
-        "eager": not settings.graph and not settings.compiled,
-    }
-    yield "Tier", f"{result.tier} ({TIERS[result.tier]}): {', '.join(name for name, on in used.items() if on)}"
+    yield "Tier", f"{result.tier} ({TIERS[result.tier]}): {', '.join(_recipe(settings))}"
     arithmetic = f", {figure(result.tflops)} TFLOP/s" if result.tflops else ""
     seconds = stats.total(result.blocks).seconds
     # Counted, since an epoch's last step is short.
     step = seconds / result.check.steps if result.check and result.check.steps else result.batch / speed
-    yield "Speed", f"{figure(speed)} images/s, {figure(1000 * step)} ms/step{arithmetic}"
-    rule = f"score = images/s {'x' if result.score > speed else '/'} 10" if result.score else None
+    yield "Speed", f"{figure(speed)} {noun}/s, {figure(1000 * step)} ms/step{arithmetic}"
+    each = f"{figure(1000 / speed)} ms/{noun.removesuffix('s')}"
+    rule = f"score = {noun}/s x {result.score / speed:.3g}" if result.score else each
     timed = f"{seconds:.1f} s in {count(len(result.blocks), 'block')}"
-    yield "Timed", f"{timed}; {rule or f'{figure(result.ms_per_image)} ms/image'}"
+    yield "Timed", f"{timed}; {rule}"
     if latency := result.latency:
         tail = "99th percentile" if latency.batches >= 100 else f"slowest of {latency.batches}"
         yield "Latency", f"{figure(latency.median_ms)} ms a batch (median), {figure(latency.p99_ms)} ms ({tail})"
@@ -76,21 +85,21 @@ def _details(result: Result) -> Iterator[tuple[str, str]]:
     if result.watts:
         hottest = max((t.max_temperature_c for t in result.telemetry if t.max_temperature_c), default=None)
         heat = f", up to {hottest:.0f} C" if hottest else ""
-        yield "Power", f"{figure(result.watts)} W, {figure(result.images_per_joule)} images per joule{heat}"
+        yield "Power", f"{figure(result.watts)} W, {figure(result.per_joule)} {noun} per joule{heat}"
     if good := health.in_order(result):
         yield "Health", ", ".join(good)
     if result.check:
         yield "Check", _check(result.check)
-    if eager := result.eager_images_per_s:
+    if eager := result.eager_rate:
         cost = 1 - eager / speed
         verdict = f"this host costs {cost:.0%}" if cost >= 0.02 else "this host costs next to nothing"
         # Without a graph both loops wait for the same host, and differ mostly by chance.
         yield (
             "Eager loop",
-            f"about {figure(eager)} images/s in a plain loop" + (f": {verdict}" if settings.graph else ""),
+            f"about {figure(eager)} {noun}/s in a plain loop" + (f": {verdict}" if settings.graph else ""),
         )
     if result.scaling:
-        yield from _scaling(result.scaling)
+        yield from _scaling(result.scaling, noun)
 
 
 def _errors(errors: Errors) -> str:
@@ -103,45 +112,47 @@ def _check(check: Check) -> str:
     if check.skipped_steps is not None:
         parts[0] += f"; {check.skipped_steps} of {check.steps:,} steps skipped"
     if check.reference:
-        parts.append(f"Relative error against float64: {_errors(check.reference)}")
+        parts.append(f"Relative error against float64, for {check.scope}: {_errors(check.reference)}")
     if check.replay:
         parts.append(f"Against the eager step: {_errors(check.replay)}")
     return ". ".join(parts)
 
 
-def _scaling(scaling: Scaling) -> Iterator[tuple[str, str]]:
-    ranks, speeds = len(scaling.rank_images_per_s), scaling.rank_images_per_s
+def _scaling(scaling: Scaling, noun: str) -> Iterator[tuple[str, str]]:
+    ranks, speeds = len(scaling.rank_rates), scaling.rank_rates
     yield "Parallel", f"{count(ranks, 'rank')} on {count(scaling.nodes, 'machine')}, over {scaling.collectives}"
     if scaling.efficiency:
-        single = figure(scaling.single_images_per_s)
-        yield "Efficiency", f"{scaling.efficiency:.0%} of {ranks} x {single} images/s, one device's eager speed"
+        single = figure(scaling.single_rate)
+        yield "Efficiency", f"{scaling.efficiency:.0%} of {ranks} x {single} {noun}/s, one device's eager speed"
     if ranks > 1:
         yield (
             "Slowest rank",
-            f"{scaling.slowest_rank}, at {figure(min(speeds))} images/s by itself (best {figure(max(speeds))})",
+            f"{scaling.slowest_rank}, at {figure(min(speeds))} {noun}/s by itself (best {figure(max(speeds))})",
         )
 
 
-def batch_search(result: Result) -> Iterator[RenderableType]:
-    tried = [
-        (f"batch {t.batch}", t.images_per_s, t.batch == result.batch) for t in result.batch_trials if t.images_per_s
-    ]
-    if tried:
-        yield from ("", line("Batches tried, briefly (images/s)", "bold"), bars(tried))
-        yield from (line(f"Batch {t.batch}: {t.note}.", "dim") for t in result.batch_trials if t.note)
+def ranks(result: Result) -> Iterator[Part]:
+    if (scaling := result.scaling) and len(scaling.rank_rates) > 1:
+        bars = [(f"rank {i}", rate, i == scaling.slowest_rank) for i, rate in enumerate(scaling.rank_rates)]
+        yield Bars(f"Each rank's own pace, {result.noun}/s", bars, decorative=True)
 
 
-def standing(result: Result) -> Iterator[RenderableType]:
+def batch_search(result: Result) -> Iterator[Part]:
+    if tried := [(f"batch {t.batch}", t.rate, t.batch == result.batch) for t in result.batch_trials if t.rate]:
+        yield Bars(f"Batches tried, briefly ({result.noun}/s)", tried)
+        yield from (Paragraph(f"Batch {t.batch}: {t.note}.", "aside") for t in result.batch_trials if t.note)
+
+
+def _standing(result: Result) -> Iterator[Part]:
     if placing := neighbours.among_verified(result):
-        yield from ("", line(f"Verified {result.tier} scores in {result.dtype}", "bold"), _bars(placing))
+        yield _bars(f"Verified {result.tier} scores in {result.dtype}", placing)
     if placing := neighbours.among_published(result):
-        yield from ("", line("Nearest published scores (classic tier, the same arithmetic)", "bold"), _bars(placing))
-        if placing.approximate:
-            yield line("Placed by its speed in an eager loop; -m runs the classic tier itself.", "dim")
-        yield line(f"Source: {published.GPU_INSIGHTS.credit}.", "dim")
+        yield _bars("Nearest published scores (classic tier, the same arithmetic)", placing)
+        how = "Placed by its speed in an eager loop; -m runs the classic tier itself. " if placing.approximate else ""
+        yield Paragraph(f"{how}Source: {published.GPU_INSIGHTS.credit}.", "aside")
 
 
-def _bars(placing: neighbours.Placing) -> RenderableType:
+def _bars(title: str, placing: neighbours.Placing) -> Bars:
     rows = [(name, score, False) for name, score in placing.others]
     rows.append(("This run, approximately" if placing.approximate else "This run", placing.score, True))
-    return bars(sorted(rows, key=lambda row: -row[1]))
+    return Bars(title, sorted(rows, key=lambda row: -row[1]))

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from insights.leaderboard.submissions import FOLDER, Review
 from insights.results.key import describe
-from insights.results.result import Result
-from insights.results.store import Submission
-from insights.text import count, figure, plain
+from insights.results.result import Result, Submission
+from insights.text import count, figure, memory, plain
 from insights.views.document import Facts, Heading, Paragraph, Part, remarks
 from insights.views.report import machine
 
@@ -46,6 +45,7 @@ def preview(submission: Submission, left_out: Sequence[str], path: Path, written
     yield Facts(
         [
             *(("Score", _score(result)) for result in submission.results),
+            *(("Device", f"{d.name}, {memory(d.memory_bytes)}") for d in submission.machine.devices),
             *machine(submission),
             *([("Note", submission.note)] if submission.note else []),
             *(("Warning", warning) for warning in warnings),

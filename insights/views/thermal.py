@@ -1,15 +1,16 @@
 """A thermal run: each device's verdict, its three figures, and its curves."""
 
 import itertools
-from collections.abc import Iterator
-
-from rich.console import RenderableType
+from collections.abc import Iterator, Sequence
 
 from insights.analysis.thermal import Card, cards
-from insights.results.result import Run, Verdict
-from insights.text import figure
-from insights.views import charts, overview
-from insights.views.console import line, table
+from insights.results import stats
+from insights.results.result import Result, Run, Verdict
+from insights.text import clock, figure
+from insights.views import overview
+from insights.views.document import Curves, Grid, Heading, Paragraph, Part
+
+Points = list[tuple[float, float]]
 
 WORDS = {
     "healthy": "healthy",
@@ -20,31 +21,57 @@ WORDS = {
 }
 
 
-def thermal(run: Run) -> Iterator[RenderableType]:
+def document(run: Run) -> Iterator[Part]:
     everyone = cards(run)
-    for workload in dict.fromkeys(card.workload for card in everyone):
+    workloads = dict.fromkeys(card.workload for card in everyone)
+    for verdict in run.verdicts:
+        yield _verdict(verdict, run.tolerance_percent)
+        yield Paragraph((f"{verdict.workload}: " if len(workloads) > 1 else "") + verdict.explanation)
+    for workload in workloads:
         group = [card for card in everyone if card.workload == workload]
-        for verdict in run.verdicts:
-            if verdict.workload == workload:
-                yield from _verdict(verdict, run.tolerance_percent)
-        yield line(workload, "bold")
-        headers = ("Device", "Phase", "ms/image", "Images/s", "Watts", "Top C", "Second batch")
-        yield table(headers, itertools.chain(*map(_rows, group)), words=2, roomy=True)
+        noun = next(iter(group[0].phases.values())).noun
+        headers = ("Device", "Phase", "ms each", f"{noun.capitalize()}/s", "Watts", "Top C", "Second batch")
+        yield from (Heading(workload), Grid(headers, list(itertools.chain(*map(_rows, group))), words=2))
         yield from overview.published([card.phases["sustained"] for card in group if "sustained" in card.phases])
-        for soak in (soak for card in group for soak in card.soaks):
-            yield from ("", *charts.curves(soak))
-        yield ""
-    alone = len({card.device for card in everyone}) == 1
-    together = "one device has no simultaneous phase" if alone else "simultaneous: all at once, a job each"
-    yield line(f"Cold: the first steady steps; sustained: alone, for the whole time; {together}.", "dim")
+        for phase in ("sustained", "simultaneous"):  # an interrupted one has failed, but its curve is still true
+            yield from curves([soak for card in group for soak in card.soaks if soak.phase == phase])
+    if everyone:
+        alone = len({card.device for card in everyone}) == 1
+        together = "one device has no simultaneous phase" if alone else "simultaneous: all at once, a job each"
+        yield Paragraph(f"Cold: the first steady steps; sustained: alone, for the whole time; {together}.", "aside")
 
 
-def _verdict(verdict: Verdict, tolerance: float | None) -> Iterator[RenderableType]:
+def _verdict(verdict: Verdict, tolerance: float | None) -> Heading:
     ruling = {None: "", True: f", within the {tolerance}% tolerance", False: f", OUTSIDE the {tolerance}% tolerance"}
     good = verdict.accepted or (verdict.accepted is None and verdict.cause == "healthy")
-    style = "bold green" if good else "bold red" if verdict.accepted is False else "bold yellow"
-    yield line(f"{verdict.device.title}: {WORDS[verdict.cause]}{ruling[verdict.accepted]}", style)
-    yield from (line(verdict.explanation), "")
+    tone = "good" if good else "bad" if verdict.accepted is False else "warning"
+    return Heading(f"{verdict.device.title}: {WORDS[verdict.cause]}{ruling[verdict.accepted]}", tone=tone)
+
+
+def speeds(result: Result) -> Points:
+    ends = itertools.accumulate(block.seconds for block in result.blocks)
+    return [(end, block.count / block.seconds) for end, block in zip(ends, result.blocks, strict=True)]
+
+
+def _sensor(result: Result, name: str) -> Points:
+    samples = result.telemetry[0].samples if result.telemetry else ()
+    return [(sample.at, value) for sample in samples if (value := getattr(sample, name)) is not None]
+
+
+def curves(soaks: Sequence[Result]) -> Iterator[Curves]:
+    """Of one phase: a chart a quantity, and a line a device."""
+    if not soaks:
+        return
+    over = f"{soaks[0].phase}, over {clock(stats.total(soaks[0].blocks).seconds)}"
+    names = [soak.devices[0].label or f"device {soak.devices[0].index}" for soak in soaks]
+    for title, lines in (
+        (f"Speed, {soaks[0].noun}/s", map(speeds, soaks)),
+        ("Temperature, C", (_sensor(soak, "temperature_c") for soak in soaks)),
+        ("Power, W", (_sensor(soak, "power_w") for soak in soaks)),
+        ("Clock, MHz", (_sensor(soak, "clock_mhz") for soak in soaks)),
+    ):
+        if series := [(name, points) for name, points in zip(names, lines, strict=True) if points]:
+            yield Curves(f"{title}: {over}", "seconds", series)
 
 
 def _rows(card: Card) -> Iterator[list[str]]:
@@ -52,9 +79,7 @@ def _rows(card: Card) -> Iterator[list[str]]:
     for phase, result in card.phases.items():
         hottest = result.telemetry[0].max_temperature_c if result.telemetry else None
         second = f"{figure(1000 * result.second_batch_seconds)} ms" if result.second_batch_seconds else ""
-        speed = (
-            figure(result.images_per_s) if result.ok else "interrupted" if result.cause == "interrupted" else "failed"
-        )
+        speed = figure(result.rate) if result.ok else "interrupted" if result.cause == "interrupted" else "failed"
         heat = "-" if hottest is None else f"{hottest:.0f}"
-        yield [name, phase, figure(result.ms_per_image), speed, figure(result.watts), heat, second]
+        yield [name, phase, figure(result.rate and 1000 / result.rate), speed, figure(result.watts), heat, second]
         name = ""

@@ -2,6 +2,7 @@
 
 import re
 
+from backends.base import Backend
 from insights.results.case import Ingredient
 from insights.results.result import Cause, Check
 
@@ -22,3 +23,10 @@ def summary(error: BaseException) -> str:
     text = " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
     text = re.sub(r"\s+", " ", text)[:240].rstrip(".")
     return f"{type(error).__name__}: {text}".rstrip(": ")
+
+
+def is_out_of_memory(error: BaseException | None, backend: Backend) -> bool:
+    """Compilers and graph capture wrap the error that they met."""
+    while error and not (isinstance(error, MemoryError) or backend.is_out_of_memory(error)):
+        error = error.__cause__ or error.__context__
+    return error is not None

@@ -1,4 +1,4 @@
-"""What a model costs, counted on two images on the CPU before the device sees it."""
+"""What a model costs, counted on two samples on the CPU before the device sees it."""
 
 import math
 from dataclasses import dataclass
@@ -13,20 +13,19 @@ from insights.results.case import Case
 from insights.results.result import Workload
 from insights.text import memory
 from insights.worker.network import Network
-from insights.workloads import WORKLOADS, is_versioned
 
-IMAGES = 2
+SAMPLES = 2
 USABLE = 0.85  # of free memory: the estimate is rough
 
 
 @dataclass(frozen=True)
-class Survey:
+class ModelCost:
     workload: Workload
     fixed_bytes: int
-    bytes_per_image: int
+    bytes_per_sample: int
 
     def need(self, batch: int) -> int:
-        return self.fixed_bytes + batch * self.bytes_per_image
+        return self.fixed_bytes + batch * self.bytes_per_sample
 
     def fits(self, batch: int, free: int) -> bool:
         return self.need(batch) <= USABLE * free
@@ -39,10 +38,10 @@ def _convolution_backward(gradient: Any, _input: Any, weight: Any, *rest: Any, *
     return int(2 * places[0] * math.prod(places[2:]) * math.prod(weight) * sum(wanted[:2]))
 
 
-def survey(network: Network, case: Case) -> Survey:
+def model_cost(network: Network, case: Case) -> ModelCost:
     module, training = network.module, case.mode == "train"
     weights = {weight.data_ptr(): weight.numel() for weight in module.parameters()}
-    batch = network.noise(IMAGES, torch.device("cpu"))
+    batch = network.noise(SAMPLES, torch.device("cpu"))
     kept = {tensor.data_ptr(): tensor.nbytes for tensor in batch.inputs}
     largest = [max(kept.values())]
 
@@ -73,18 +72,17 @@ def survey(network: Network, case: Case) -> Survey:
 
     parameters = sum(weights.values())
     workload = Workload(
-        version=WORKLOADS[case.model].version if is_versioned(case) else None,
         input=network.shape,
         classes=network.classes,
         parameters=parameters,
-        flops_per_image=counter.get_total_flops() // IMAGES or None,
+        flops_per_unit=counter.get_total_flops() // SAMPLES or None,
     )
     activations = (sum(kept.values()) if training else 0) + 4 * max(largest)
     width = 1.0 if case.dtype in ("FP32", "TF32") else 0.6
-    return Survey(workload, 4 * parameters * (4 if training else 2), math.ceil(width * activations / IMAGES))
+    return ModelCost(workload, 4 * parameters * (4 if training else 2), math.ceil(width * activations / SAMPLES))
 
 
-def out_of_memory(case: Case, cost: Survey, free: int) -> str:
+def out_of_memory(case: Case, cost: ModelCost, free: int) -> str:
     """The message, with a batch that should fit."""
     ranks = case.ranks or 1
     batch = (case.batch or 1) // ranks

@@ -7,15 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
+from torchvision.models.resnet import BasicBlock, Bottleneck
 
 from insights.worker.failure import Failure
+
+LAST_GAIN = 0.1
 
 
 @dataclass(frozen=True)
 class Batch:
     inputs: tuple[Tensor, ...]
     target: Tensor
-    images: int  # those that count, where a batch is padded because BatchNorm needs two
+    count: int  # of the units that count: a batch may be padded, because BatchNorm needs two samples
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -72,3 +75,20 @@ class Network:
             self.call(self.module, batch.inputs)
         for norm, momentum in norms.items():
             norm.momentum = momentum
+
+    def freeze(self) -> None:
+        """Train only the head: the last layer that has weights, unless the model names it."""
+        layers = [layer for layer in self.module.modules() if next(layer.parameters(recurse=False), None) is not None]
+        if not layers:
+            raise Failure("error", "The model has no head to train. Leave out --freeze.")
+        named = getattr(self.module, "get_classifier", lambda: None)()
+        self.module.requires_grad_(False)
+        (named if isinstance(named, nn.Module) else layers[-1]).requires_grad_(True)
+
+
+@torch.no_grad()
+def condition(module: nn.Module) -> None:
+    """At its default initialisation a ResNet amplifies rounding until correct FP16 gradients are 63% off."""
+    for block in module.modules():
+        if isinstance(block, Bottleneck | BasicBlock):
+            (block.bn3 if isinstance(block, Bottleneck) else block.bn2).weight.fill_(LAST_GAIN)

@@ -46,9 +46,9 @@ class Alone:
         return [values]
 
     def combine(self, block: Block) -> Block:
-        """All ranks' images over the slowest rank's time."""
-        millions, rest, seconds = zip(*self.gather([*divmod(block.images, 10**6), block.seconds]), strict=True)
-        return Block(images=round(sum(millions)) * 10**6 + round(sum(rest)), seconds=max(seconds))
+        """All ranks' units over the slowest rank's time."""
+        millions, rest, seconds = zip(*self.gather([*divmod(block.count, 10**6), block.seconds]), strict=True)
+        return Block(count=round(sum(millions)) * 10**6 + round(sum(rest)), seconds=max(seconds))
 
     def leave(self) -> None:
         pass
@@ -81,7 +81,7 @@ class Ranks(Alone):
     def join(self, backend: Backend, device: torch.device) -> None:
         patience, prefix = self._task.patience, f"insights/{self._task.number}"
         self._device, timeout = device, timedelta(seconds=patience)
-        self._channel.send(protocol.Stage("Waiting for the other ranks", 2 * patience + 10))
+        self._channel.send(protocol.Stage("Waiting for the other ranks", 2 * patience + 10, waiting=True))
         shared, _, _ = next(dist.rendezvous("env://", timeout=timeout))
         # A connection of its own, since the shared one blocks while the collectives wait on it.
         own = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), timeout=timeout)

@@ -1,15 +1,12 @@
 """`-bs auto`: double the batch, with whole optimiser steps, for as long as that fits and pays."""
 
-import gc
-import itertools
 import time
 from collections.abc import Callable
 
 from insights.results.result import BatchTrial
 from insights.runner import protocol
-from insights.worker import feeds, tuning
-from insights.worker.failure import Failure
-from insights.worker.rig import Rig
+from insights.worker.failure import Failure, is_out_of_memory
+from insights.worker.job import Job
 
 LARGEST = 2**16
 BUDGET_SECONDS = 35.0
@@ -20,7 +17,7 @@ COLLAPSE = 0.5  # of the previous speed: Windows spills into system memory rathe
 
 
 def climb(first: int, speed_at: Callable[[int], float | str]) -> list[BatchTrial]:
-    """`speed_at` gives images a second, or why that batch cannot run."""
+    """`speed_at` gives the rate, or why that batch cannot run."""
     trials: list[BatchTrial] = []
     speeds: list[float] = []
     batch, deadline = first, time.monotonic() + BUDGET_SECONDS
@@ -40,7 +37,7 @@ def climb(first: int, speed_at: Callable[[int], float | str]) -> list[BatchTrial
             note = "doubling no longer pays"
         elif batch / speed > LONGEST_STEP_SECONDS or time.monotonic() > deadline:
             note = "larger batches would take too long to try"
-        trials.append(BatchTrial(batch=batch, images_per_s=speed, note=note))
+        trials.append(BatchTrial(batch=batch, rate=speed, note=note))
         if note or batch < first:
             break
         batch *= 2
@@ -49,34 +46,20 @@ def climb(first: int, speed_at: Callable[[int], float | str]) -> list[BatchTrial
 
 def fastest(trials: list[BatchTrial]) -> int | None:
     """The smallest batch that is as good as the best."""
-    best = max((trial.images_per_s or 0 for trial in trials), default=0)
-    return next((trial.batch for trial in trials if best and (trial.images_per_s or 0) * GAIN >= best), None)
+    best = max((trial.rate or 0 for trial in trials), default=0)
+    return next((trial.batch for trial in trials if best and (trial.rate or 0) * GAIN >= best), None)
 
 
-def search(rig: Rig) -> protocol.Finished:
-    rig.place_model()
-    graph, first = tuning.choose(rig).graph, 4 if rig.info.is_host else 16
+def search(job: Job) -> protocol.Finished:
+    first = 4 if job.context.info.is_host else 16
 
-    def measure(images: int) -> float:
-        step, batch = rig.step(), rig.noise(images)
-        if graph:
-            with tuning.trying(rig, "graph"):
-                step.capture(rig.backend, batch)
-        rig.stage(f"Trying batch {images}")
-        return rig.timer.rate(feeds.work(step, itertools.repeat(batch)), TRIAL_SECONDS)
-
-    def speed_at(images: int) -> float | str:
-        rig.network.module.zero_grad()
-        gc.collect()
-        rig.backend.release_memory()
-        if rig.info.shares_host_memory and not rig.survey.fits(images, rig.free_at_start // rig.case.slots):
-            return "not tried: it would not fit in free memory"
+    def speed_at(batch: int) -> float | str:
         try:
-            return measure(images)
+            return job.rate_at(batch)
         except (RuntimeError, MemoryError) as error:
-            if rig.is_out_of_memory(error):
+            if is_out_of_memory(error, job.context.backend):
                 return "out of memory"
-            if images <= first:
+            if batch <= first:
                 raise
             return f"it raised {type(error).__name__}"  # some kernels index with 32 bits
 

@@ -1,5 +1,6 @@
 """A worker's life: answer probes, do one task, and turn whatever goes wrong into a reason."""
 
+import pkgutil
 import traceback
 
 import torch
@@ -8,20 +9,20 @@ import torchvision
 import backends
 from backends.base import Backend, Unavailable
 from insights.runner import protocol
-from insights.worker import model_cost
 from insights.worker.channel import Channel
+from insights.worker.context import Context
 from insights.worker.data.pipeline import loader_failure
-from insights.worker.failure import Failure, summary
+from insights.worker.failure import Failure, is_out_of_memory, summary
+from insights.worker.job import Job
 from insights.worker.jobs import vision
 from insights.worker.measure import measure
 from insights.worker.ranks import Alone, Ranks
-from insights.worker.rig import Rig
 from insights.worker.search import search
 
 
 def serve(channel: Channel) -> int:
-    while isinstance(request := channel.receive(), protocol.Probe):
-        channel.send(probe(request.backend))
+    while isinstance(request := channel.receive(), protocol.Probe | protocol.ListModels):
+        channel.send(answer(request))
     assert isinstance(request, protocol.Task)
     try:
         outcome = perform(request, channel)
@@ -31,6 +32,12 @@ def serve(channel: Channel) -> int:
         outcome = protocol.Failed("crash", message)
     channel.send(outcome)
     return int(isinstance(outcome, protocol.Failed))
+
+
+def answer(question: protocol.Probe | protocol.ListModels) -> protocol.Message:
+    if isinstance(question, protocol.Probe):
+        return probe(question.backend)
+    return protocol.Models(tuple(vision.list_models(question.library)))
 
 
 def probe(name: str) -> protocol.Found:
@@ -49,26 +56,27 @@ def probe(name: str) -> protocol.Found:
 def perform(task: protocol.Task, channel: Channel) -> protocol.Outcome:
     backend = backends.load(task.device.backend)
     group = Ranks(task, channel) if task.action == "measure" and task.case.ranks else Alone()
-    rig = None
+    job = None
     try:
-        channel.send(protocol.Stage("Building the model", protocol.START_UP))
+        kind: type[Job] = pkgutil.resolve_name(task.spec.job)
         if task.action == "build":
-            vision.build(task)
-            return protocol.Finished()
-        rig = Rig(task, backend, channel, group)
-        return search(rig) if task.action == "search" else protocol.Finished(measure(rig))
+            channel.send(protocol.Stage("Building the model", protocol.START_UP))
+            return protocol.Finished(digest=kind.validate(task))
+        context = Context(task, backend, channel, group)
+        context.stage("Building the model", protocol.START_UP)
+        job = kind(context)
+        return search(job) if task.action == "search" else protocol.Finished(measure(job))
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        return group.blame(_explain(error, backend, rig))
+        return group.blame(_explain(error, backend, job))
 
 
-def _explain(error: BaseException, backend: Backend, rig: Rig | None) -> protocol.Failed:
+def _explain(error: BaseException, backend: Backend, job: Job | None) -> protocol.Failed:
     if isinstance(error, Failure):
         return protocol.Failed(error.cause, str(error), error.check, error.ingredient)
-    if rig and (message := loader_failure(error)):
+    if job and (message := loader_failure(error)):
         return protocol.Failed("crash", message)
-    if rig is None and backend.is_out_of_memory(error):
-        return protocol.Failed("memory", "Out of memory before the first step. Close what else uses the device.")
-    if rig and rig.is_out_of_memory(error):
-        return protocol.Failed("memory", model_cost.out_of_memory(rig.case, rig.survey, rig.free_at_start))
+    if is_out_of_memory(error, backend):
+        early = "Out of memory before the first step. Close what else uses the device."
+        return protocol.Failed("memory", job.out_of_memory() if job else early)
     return protocol.Failed("error", f"{summary(error)}. Run again with --verbose to see where.")

@@ -1,6 +1,7 @@
 """The one step that every tier, model and mode runs."""
 
 import math
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -21,15 +22,17 @@ class Step:
 
     def __init__(self, network: Network, module: nn.Module, device: torch.device, autocast: torch.dtype | None):
         self.network, self.module, self.device, self.autocast = network, module, device, autocast
+        self.weights: list[nn.Parameter] = []  # those that it trains
         self.optimizer: torch.optim.SGD | None = None
         self.scaler: torch.amp.GradScaler | None = None
         self.logits = self.loss = torch.zeros(())  # of the latest step
         self.static: Batch | None = None  # what a captured step reads
         self.replay_bytes = 0  # that a replay passes through, unseen by the allocator's count
         self._compiled: dict[int, Any] = {}  # by batch size
+        self._replayed: list[Any] | None = None  # the latest step's gradients, if it was a replay
 
     def learn(self, rate: float, momentum: float, *, fused: bool, scaler: torch.amp.GradScaler | None) -> None:
-        weights = [weight for weight in self.module.parameters() if weight.requires_grad]
+        self.weights = weights = [weight for weight in self.module.parameters() if weight.requires_grad]
         if not weights:
             raise Failure("error", "The model has no weights to train. Use --mode infer.")
         self.optimizer = torch.optim.SGD(weights, lr=rate, momentum=momentum, fused=fused or None)
@@ -40,15 +43,30 @@ class Step:
         self.scaler = scaler
 
     def __call__(self, batch: Batch) -> int:
-        """Returns the number of images."""
+        """Returns the number of units."""
         if self.static and len(batch.target) == len(self.static.target):
             for static, tensor in zip(self.static.tensors, batch.tensors, strict=True):
                 static.copy_(tensor)
             self._replay()
-            self.logits, self.loss = self._outputs
+            self.logits, self.loss, *self._replayed = self._outputs
         else:
+            self._replayed = None
             self.logits, self.loss = self._run(batch)
-        return batch.images
+        return batch.count
+
+    def gradients(self) -> list[Tensor | None]:
+        """Of the latest step. An eager step in between, for a short batch, parts `.grad` from what a replay fills."""
+        return self._replayed or [weight.grad for weight in self.weights]
+
+    @torch.no_grad()
+    def restore(self, saved: Iterable[Tensor]) -> None:
+        """The model's parameters and buffers, in place, since a graph holds their addresses."""
+        module = self.network.module
+        for tensor, value in zip((*module.parameters(), *module.buffers()), saved, strict=True):
+            tensor.copy_(value)
+        for state in self.optimizer.state.values() if self.optimizer else ():
+            if (momentum := state.get("momentum_buffer")) is not None:
+                momentum.zero_()
 
     def _run(self, batch: Batch) -> tuple[Tensor, Tensor]:
         optimizer = self.optimizer
@@ -80,7 +98,11 @@ class Step:
         """From now on, batches of this size replay one graph of the whole step."""
         backend.reset_peak_memory()
         static = example.map(Tensor.clone)
-        self._replay, self._outputs = backend.capture(lambda: self._run(static))
+
+        def step() -> list[Any]:
+            return [*self._run(static), *(weight.grad for weight in self.weights)]
+
+        self._replay, self._outputs = backend.capture(step)
         self.static = static
         peak = backend.peak_memory() or 0
         backend.reset_peak_memory()
@@ -115,10 +137,11 @@ def can_fuse(backend: Backend, device: torch.device, dtype: torch.dtype, scaled:
     weight = nn.Parameter(torch.ones(size, dtype=dtype).to(device))
     try:
         optimizer = torch.optim.SGD([weight], lr=0.25, fused=True)
-        scaler = backend.scaler() if scaled else None
-        for slope in (1.0, math.inf) if scaler else (1.0,):
+        scaler = backend.scaler(init_scale=LOSS_SCALE) if scaled else None
+        for slope in (math.inf, 1.0) if scaler else (1.0,):
             optimizer.zero_grad()
             _descend((weight * slope).sum(), optimizer, scaler)
-        return weight.tolist() == [0.75] * size
+        # The check reads the gradients, so they must be left unscaled.
+        return weight.tolist() == [0.75] * size and weight.grad is not None and weight.grad.tolist() == [1.0] * size
     except (RuntimeError, TypeError, AssertionError):
         return False

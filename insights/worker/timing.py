@@ -8,7 +8,7 @@ from insights.results import stats
 from insights.results.result import Block
 from insights.worker.ranks import Alone
 
-# One step. It returns the images that it took, or None when there are no more.
+# One step. It returns the units that it took, or None when there are no more.
 Work = Callable[[], int | None]
 
 BLOCK_SECONDS = 0.3
@@ -30,15 +30,15 @@ class Timer:
     def block(self, work: Work, steps: int) -> Block | None:
         self._group.barrier()
         self._synchronize()
-        images = done = 0
+        count = done = 0
         start = self._clock()
         while done < steps and (taken := work()) is not None:
-            images += taken
+            count += taken
             done += 1
         self._synchronize()
         seconds = self._clock() - start
         self.steps, self.step_seconds = done, seconds / max(1, done)
-        return self._group.combine(Block(images=images, seconds=max(seconds, 1e-9))) if done else None
+        return self._group.combine(Block(count=count, seconds=max(seconds, 1e-9))) if done else None
 
     def blocks(self, work: Work, steps: int = 1, seconds: float = BLOCK_SECONDS, multiple: int = 1) -> Iterator[Block]:
         """Blocks of about `seconds` each, for as long as there is work. The caller runs between them, untimed."""

@@ -34,7 +34,7 @@ def launch(channel: Channel, settings: str, *rank_command: str) -> int:
             channel.send(protocol.Failed("error", words))
             return 1
     else:
-        channel.send(protocol.Stage("Waiting for the other machines", 3 * patience + 10))
+        channel.send(protocol.Stage("Waiting for the other machines", 3 * patience + 10, waiting=True))
         advice = "Start the same command on every machine, and check --master-addr, --master-port and --timeout."
         try:
             # torchrun goes on to share this store's server, so it stays referenced.
@@ -51,7 +51,7 @@ def launch(channel: Channel, settings: str, *rank_command: str) -> int:
             who = ", ".join(f"{other} (rank {other * ranks})" for other in missing)
             channel.send(protocol.Failed("deadline", f"Node {who} did not arrive within {patience:g} s. {advice}"))
             return 1
-    channel.send(protocol.Stage("Starting the ranks", protocol.START_UP))
+    channel.send(protocol.Stage("Starting the ranks", protocol.START_UP, waiting=True))
     flags = {"nproc-per-node": ranks, "nnodes": nodes, "node-rank": node, "master-addr": address, "master-port": port}
     try:
         run.main([*(f"--{name}={value}" for name, value in flags.items()), "--no-python", *rank_command])

@@ -1,27 +1,22 @@
-"""A step's warm-up and its timed blocks, watched between blocks for what would make the figure worthless."""
+"""Any job's warm-up and its timed blocks."""
 
-import math
 from collections.abc import Iterator
 
-import torch
+from msgspec.structs import replace
 
 from insights.results import stats
-from insights.results.result import Block, Check, Result
+from insights.results.result import Block, Result
 from insights.runner import protocol
-from insights.worker.failure import Failure
-from insights.worker.rig import Rig
-from insights.worker.step import Step
+from insights.worker.job import Job
 from insights.worker.timing import BLOCK_SECONDS, Work, is_done
-from insights.workloads import MOST_SKIPPED_SHARE
 
-WARM_SECONDS = 5.0  # at most, unless the loss scale is still falling
+WARM_SECONDS = 5.0  # at most, unless the job is still settling
 STEADY = 0.02
 
 
 class Trial:
-    def __init__(self, rig: Rig, step: Step) -> None:
-        self.rig, self.step = rig, step
-        self.check: Check | None = None
+    def __init__(self, job: Job) -> None:
+        self._job, self._context = job, job.context
         self.set_blocks(BLOCK_SECONDS, 1)
         self._steps = 0
         self._longest = 0.0  # a short last batch says nothing of how long the next whole one takes
@@ -36,96 +31,57 @@ class Trial:
         return stats.rate(self._blocks.points)
 
     def warm_up(self, work: Work, fewest_blocks: int = 1) -> None:
-        """Until the loss scale and the rate have settled."""
-        self.rig.stage("Warming up")
-        budget, skipped = min(WARM_SECONDS, self.rig.case.seconds / 4), self.step.skipped()
+        """Until the job and its rate have settled."""
+        context = self._context
+        context.stage("Warming up")
+        budget = min(WARM_SECONDS, context.case.seconds / 4)
         seen: list[Block] = []
         for block in self._run(work):
             seen.append(block)
-            before, skipped = skipped, self.step.skipped()
-            self._require_finite()
+            settled = self._job.inspect()
             self._patience = _deadline(block.seconds)
-            self.rig.stage("Warming up", self._patience)
+            context.stage("Warming up", self._patience)
             grown = len(seen) > 2 and seen[-2].seconds >= self._block_seconds / 2
             steady = grown and abs(stats.rate(seen[-1:]) / stats.rate(seen[-2:-1]) - 1) <= STEADY
-            if skipped == before and len(seen) >= fewest_blocks and (steady or stats.total(seen).seconds >= budget):
-                self._pace = max(1, round(self.rig.timer.steps * self._block_seconds / block.seconds))
+            if settled and len(seen) >= fewest_blocks and (steady or stats.total(seen).seconds >= budget):
+                self._pace = max(1, round(context.timer.steps * self._block_seconds / block.seconds))
                 return
 
     def _run(self, work: Work) -> Iterator[Block]:
-        return self.rig.timer.blocks(work, self._pace, self._block_seconds, self._multiple)
+        return self._context.timer.blocks(work, self._pace, self._block_seconds, self._multiple)
 
     def begin(self, draft: Result) -> None:
-        rig = self.rig
-        self._weights, self._skipped = self._fingerprint(), self.step.skipped()
-        rig.backend.reset_peak_memory()  # autotuning and the eager comparison took more than the step needs
-        if rig.case.phase == "simultaneous":
-            rig.channel.send(protocol.Warm())
-            rig.channel.receive()
-        rig.stage("Measuring", self._patience)
-        rig.channel.send(protocol.Began(draft))
+        context, self._draft = self._context, draft
+        self._job.begin()
+        context.backend.reset_peak_memory()  # autotuning and the eager comparison took more than the step needs
+        if context.case.phase == "simultaneous":
+            context.channel.send(protocol.Warm())
+            context.channel.receive()
+        context.stage("Measuring", self._patience)
+        context.channel.send(protocol.Began(draft))
 
-    def time(self, work: Work, images: int | None = None, name: str = "Measuring") -> None:
-        """Until the work runs out, if all its `images` are given; else until the rate settles or time is up."""
-        case = self.rig.case
+    def time(self, work: Work, total: int | None = None, name: str = "Measuring") -> None:
+        """Until the work runs out, if the `total` of its units is given; else until the rate settles or time is up."""
+        context, case = self._context, self._context.case
         for block in self._run(work):
-            self._steps += self.rig.timer.steps
+            self._steps += context.timer.steps
             self._blocks.add(block)
-            self.rig.channel.send(protocol.Timed(block))
-            self.step.skipped()
-            self._require_finite()
+            context.channel.send(protocol.Timed(block))
+            self._job.inspect()
             blocks = self._blocks.points
             done = stats.total(blocks)
-            if images is None and is_done(blocks, case.seconds, stop_early=not case.is_soak):
+            if total is not None:
+                left = (total - done.count) / stats.rate(blocks[-8:])
+            elif is_done(blocks, case.seconds, stop_early=not case.is_soak):
                 return
-            if images is None:
-                left = max(case.seconds - done.seconds, (stats.FEWEST_BLOCKS - len(blocks)) * block.seconds)
             else:
-                left = (images - done.images) / stats.rate(blocks[-8:])
+                left = max(case.seconds - done.seconds, (stats.FEWEST_BLOCKS - len(blocks)) * block.seconds)
             self._longest = max(self._longest, block.seconds)
-            self.rig.stage(name, _deadline(self._longest), left)
+            context.stage(name, _deadline(self._longest), seconds_left=left, at_most=total is None)
 
-    def peak_memory(self) -> int | None:
-        peak = self.rig.backend.peak_memory()
-        return None if peak is None else peak + self.step.replay_bytes
-
-    def end(self) -> None:
-        self.rig.channel.send(protocol.Ended())
-        if not self.rig.training:
-            self.check = Check(passed=True, steps=self._steps)
-            return
-        weights, skipped = self._fingerprint(), self.step.skipped() - self._skipped
-        moved = not torch.equal(weights, self._weights)
-        problem = None
-        if skipped > MOST_SKIPPED_SHARE * self._steps:
-            problem = f"The loss scaler skipped {skipped} of {self._steps} steps. Run longer, or try -dt BF16 or FP32."
-        elif not weights.isfinite().all():
-            problem = "The weights are no longer finite: the gradients are wrong, or overflow. Try -dt BF16 or FP32."
-        elif not moved:
-            problem = "The weights did not move, so nothing was trained. Try -dt FP32 to narrow it down."
-        self.check = Check(
-            passed=problem is None,
-            loss=max(-1e24, min(1e24, self.step.loss.item())),
-            weights_moved=moved,
-            steps=self._steps,
-            skipped_steps=skipped if self.step.scaler else None,
-        )
-        if problem:
-            raise Failure("check", problem, check=self.check)
-
-    def _fingerprint(self) -> torch.Tensor:
-        """Some numbers of every weight."""
-        parts = [weight.detach().flatten()[:256] for weight in self.rig.network.module.parameters()]
-        return torch.cat([part.cpu().float() for part in parts]) if self.rig.training else torch.zeros(0)
-
-    def _require_finite(self) -> None:
-        if self.rig.training:
-            name, finite = "loss", math.isfinite(self.step.loss.item())
-        else:
-            name, finite = "output", bool(self.step.logits.cpu().float().isfinite().all())
-        if not finite:
-            fix = "Try -dt BF16 or FP32" if "FP16" in self.rig.case.dtype else "Suspect the model, or the device"
-            raise Failure("check", f"The {name} is not finite (NaN or infinite). {fix}.", check=Check(passed=False))
+    def end(self) -> Result:
+        self._context.channel.send(protocol.Ended())
+        return replace(self._draft, check=self._job.end(self._steps), peak_memory_bytes=self._job.peak_memory())
 
 
 def _deadline(block_seconds: float) -> float:

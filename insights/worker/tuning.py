@@ -2,7 +2,7 @@
 
 import contextlib
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -12,13 +12,16 @@ from torch import nn
 from insights.results.case import Ingredient
 from insights.results.result import Check, Errors
 from insights.runner import protocol
-from insights.worker import check
-from insights.worker.failure import Failure, summary
-from insights.worker.jobs.vision import SEED
-from insights.worker.network import Batch
-from insights.worker.rig import Rig
-from insights.worker.step import DTYPES, Step
-from insights.workloads import SCORE_MODEL, TOLERANCES, WORKLOADS, is_versioned
+from insights.worker.check import compare
+from insights.worker.context import Context
+from insights.worker.failure import Failure, is_out_of_memory, summary
+from insights.worker.job import Observation
+from insights.worker.model import SEED, Model
+from insights.worker.network import Batch, condition
+from insights.worker.observe import observe, snapshot
+from insights.worker.step import Step
+
+Kernels = Callable[[nn.Module], nn.Module]  # gives a module that runs a model's own weights on our kernels
 
 STAGES: dict[Ingredient, str] = {
     "kernels": "Compiling the fused kernels",
@@ -34,22 +37,22 @@ class Recipe:
     graph: bool
     channels_last: bool
     compiled: bool
-    kernels: bool
+    kernels: Kernels | None
     autotune: bool
 
     @property
     def changes_kernels(self) -> bool:
-        return self.channels_last or self.compiled or self.kernels
+        return self.channels_last or self.compiled or self.kernels is not None
 
 
-def choose(rig: Rig) -> Recipe:
-    case, backend, peak = rig.case, rig.backend, rig.case.tier == "peak"
+def choose(model: Model, kernels: Kernels | None) -> Recipe:
+    case, backend, peak = model.context.case, model.context.backend, model.context.case.tier == "peak"
     # Capturing collectives is not dependable, so several ranks run eagerly.
     graph = backend.graphs and case.tier != "classic" and not case.ranks and "graph" not in case.without
     last = peak and backend.channels_last and "channels_last" not in case.without
-    ours = case.model == SCORE_MODEL and is_versioned(case) and case.dtype in ("FP16", "BF16", "TF32")
-    possible = graph and last and rig.info.triton and importlib.util.find_spec("triton") is not None
-    kernels = ours and possible and "kernels" not in case.without
+    possible = graph and last and model.context.info.triton and importlib.util.find_spec("triton") is not None
+    if not possible or "kernels" in case.without:
+        kernels = None
     stock = peak and not kernels
     # Beside our kernels, autotuning gains 2% for seconds of set-up and a less repeatable score, so it waits for -cudnn.
     autotune = backend.autotunes and (case.autotune or stock)
@@ -57,116 +60,109 @@ def choose(rig: Rig) -> Recipe:
 
 
 @contextlib.contextmanager
-def trying(rig: Rig, ingredient: Ingredient) -> Iterator[None]:
+def trying(context: Context, ingredient: Ingredient) -> Iterator[None]:
     """A failure can leave the device unusable, so it is the command that goes without, in a new worker."""
-    rig.stage(STAGES[ingredient], protocol.COMPILING, ingredient=ingredient)
+    context.stage(STAGES[ingredient], protocol.COMPILING, ingredient=ingredient)
     try:
         yield
-        rig.backend.synchronize()
+        context.backend.synchronize()
     except Failure:
         raise
     except Exception as error:
-        if rig.is_out_of_memory(error):
+        if is_out_of_memory(error, context.backend):
             raise
         while ingredient == "graph" and error.__context__:  # ending a broken capture raises too
             error = error.__context__  # type: ignore[assignment]
         raise Failure("error", summary(error), ingredient=ingredient) from error
-    rig.stage("Preparing")
+    context.stage("Preparing")
 
 
-def with_kernels(rig: Rig, recipe: Recipe, module: nn.Module) -> nn.Module:
-    if not recipe.kernels:
-        return module
-    from insights.worker.kernels.resnet import fuse
-
-    return fuse(module, DTYPES.get(rig.case.dtype, torch.float32))
-
-
-def prepare(rig: Rig, recipe: Recipe) -> tuple[Step, Errors | None]:
+def prepare(model: Model, recipe: Recipe) -> tuple[Step, Errors | None]:
     """The step to time, on the untrained model, and how far it is from the eager one if it is not that."""
-    module = rig.network.module
+    context, module = model.context, model.network.module
     if not (recipe.graph or recipe.changes_kernels):
-        return rig.step(rig.group.wrap(module) if rig.training else module), None
-    snapshot = check.Snapshot(module)
+        return model.step(context.group.wrap(module) if model.training else module), None
+    untrained = snapshot(module)
     torch.manual_seed(SEED)  # every rank checks the same batch, so that averaging gradients changes nothing
-    batch = rig.noise(rig.batch)
+    batch = model.noise()
 
-    def observe(step: Step, batch: Batch, seed: int = 0) -> check.Observation:
+    def first_step(step: Step, batch: Batch, seed: int = 0) -> Observation:
         def reset() -> None:
-            snapshot.restore(step)
-            if rig.training:
-                check.condition(module)
+            step.restore(untrained)
+            if model.training:
+                condition(module)
 
-        return check.observe(step, batch, reset, seed=seed)
+        reset()
+        return observe(step, batch, reset, seed=seed)
 
-    rig.stage("Running the first steps")
-    rig.set_autotune(recipe.autotune and not recipe.channels_last)  # else it would tune for a layout that we leave
-    eager = rig.step()
-    wanted = observe(eager, batch)
+    context.stage("Running the first steps")
+    context.set_autotune(recipe.autotune and not recipe.channels_last)  # else it would tune for a layout that we leave
+    eager = model.step()
+    wanted = first_step(eager, batch)
     noise = None
-    if recipe.changes_kernels and rig.case.model not in WORKLOADS:
-        noise = check.compare(observe(eager, batch.map_inputs(lambda x: _nudge(rig, x)), seed=1), wanted)
+    if recipe.changes_kernels and not context.spec.version:
+        noise = compare(first_step(eager, batch.map_inputs(lambda x: _nudge(context, x)), seed=1), wanted)
     del eager
-    rig.set_autotune(recipe.autotune)
+    context.set_autotune(recipe.autotune)
 
-    step = _build(rig, recipe)
-    errors = check.compare(observe(step, batch.map_inputs(rig.prepare)), wanted)
-    snapshot.restore(step)
-    return step, _judge(rig, recipe, errors, noise)
+    step = _build(model, recipe)
+    errors = compare(first_step(step, batch.map_inputs(model.prepare)), wanted)
+    step.restore(untrained)
+    return step, _judge(context, recipe, errors, noise)
 
 
-def _build(rig: Rig, recipe: Recipe) -> Step:
-    module = rig.network.module
+def _build(model: Model, recipe: Recipe) -> Step:
+    module = model.network.module
     module.zero_grad()
     if recipe.channels_last:
-        rig.layout = torch.channels_last
+        model.layout = torch.channels_last
         for tensor in module.parameters():
             if tensor.dim() == 4:  # Module.to() refuses this layout for a model that also has 3D convolutions
-                tensor.data = tensor.data.contiguous(memory_format=rig.layout)
-    example = rig.noise(rig.batch)
+                tensor.data = tensor.data.contiguous(memory_format=model.layout)
+    example = model.noise()
     if recipe.kernels:
-        with trying(rig, "kernels"):
-            step = rig.step(with_kernels(rig, recipe, module))
+        with trying(model.context, "kernels"):
+            step = model.step(recipe.kernels(module))
             step(example)
     else:
         if recipe.channels_last:
-            with trying(rig, "channels_last"):
-                rig.step()(example)
-        module = rig.group.wrap(module) if rig.training else module
-        step = rig.step(module)
+            with trying(model.context, "channels_last"):
+                model.step()(example)
+        module = model.context.group.wrap(module) if model.training else module
+        step = model.step(module)
     if recipe.compiled:
-        with trying(rig, "compile"):  # which fails on the first call, not when it is asked for
+        with trying(model.context, "compile"):  # which fails on the first call, not when it is asked for
             step.compile(example)
             step(example)
     if recipe.graph:
-        with trying(rig, "graph"):
-            step.capture(rig.backend, example)
+        with trying(model.context, "graph"):
+            step.capture(model.context.backend, example)
     return step
 
 
-def _nudge(rig: Rig, tensor: torch.Tensor) -> torch.Tensor:
+def _nudge(context: Context, tensor: torch.Tensor) -> torch.Tensor:
     """The input, moved by about one rounding error of the case's arithmetic."""
-    size = {"FP32": 1e-6, "BF16": 8e-3, "BF16-PURE": 8e-3}.get(rig.arithmetic, 1e-3)
+    size = {"FP32": 1e-6, "BF16": 8e-3, "BF16-PURE": 8e-3}.get(context.arithmetic, 1e-3)
     return tensor * (1 + size * torch.randn_like(tensor)) if tensor.is_floating_point() else tensor
 
 
-def _judge(rig: Rig, recipe: Recipe, errors: Errors, noise: Errors | None) -> Errors | None:
+def _judge(context: Context, recipe: Recipe, errors: Errors, noise: Errors | None) -> Errors | None:
     """Our workloads have fixed limits. Another model's follow how much rounding and dropout move it by themselves."""
-    limits = TOLERANCES[rig.arithmetic]
-    ours = rig.case.model in WORKLOADS
+    limits, ours = context.tolerances, context.spec.version is not None
     if not ours:
-        errors = replace(errors, worst_tensor=None)
+        errors = replace(errors, worst_tensor=None, worst_row=None)
     if noise:
-        limits = (max(limits[0], 4 * noise.logits), max(limits[1], 4 * (noise.gradients or 0)), limits[2])
-        if limits[0] > MEANINGLESS:
-            rig.warnings.append(
+        gradients = max(limits.gradients or 0, 4 * (noise.gradients or 0))
+        limits = Errors(logits=max(limits.logits, 4 * noise.logits), gradients=gradients)
+        if limits.logits > MEANINGLESS:
+            context.warnings.append(
                 "The tuned step is unproven: dropout or rounding moves this model too much to compare it with the "
                 "eager one. --tier base needs no such proof."
             )
             return None
-        if limits[1] > MEANINGLESS:
+        if (limits.gradients or 0) > MEANINGLESS:
             errors = replace(errors, gradients=None)
-    if problem := check.excess(errors, limits):
+    if problem := errors.excess(limits):
         if not ours and not recipe.changes_kernels:
             raise Failure("error", f"its replay differs from the eager step: {problem}", ingredient="graph")
         kind, fix = ("tuned", "Use --tier base") if recipe.changes_kernels else ("replayed", "Suspect the driver")

@@ -1,60 +1,63 @@
-"""Model names. torchvision's and timm's are read from their source, since importing them takes seconds."""
+"""Model names as people type them."""
 
-import importlib.util
 import re
-from functools import cache
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+from insights import workloads
 from insights.errors import UsageError, did_you_mean
-from insights.workloads import WORKLOADS
 
-LIBRARIES = ("torchvision", "timm")
-_REGISTERED = re.compile(rb"^@register_model(?:\(\))?\s*?\n(?:(?!def ).*\n)*?def (\w+)\(", re.MULTILINE)
-
-
-@cache
-def names(library: str) -> frozenset[str]:
-    found = importlib.util.find_spec(library)
-    folders = found.submodule_search_locations if found else None
-    files = (file for folder in folders or () for file in Path(folder, "models").glob("*.py"))
-    return frozenset(name.decode() for file in files for name in _REGISTERED.findall(file.read_bytes()))
+# The models that a library has, or none if it is not installed. Asking takes seconds, since a worker must import it.
+Lookup = Callable[[str], Collection[str]]
+_OTHERS = "torchvision:NAME, timm:NAME or FILE.py:FUNCTION"
 
 
 def _fold(name: str) -> str:
     return re.sub(r"[-_ ]", "", name).casefold()
 
 
-def _find(name: str, known: frozenset[str]) -> str | None:
+def _find(name: str, known: Collection[str]) -> str | None:
     return name if name in known else next((each for each in sorted(known) if _fold(each) == _fold(name)), None)
 
 
-def resolve(typed: str, *, standard: bool) -> tuple[str, Path | None]:
-    """The model's name in results, and its file if it is the user's. `standard` passes over the 32 px ResNet50."""
-    if typed.endswith(".py"):
-        raise UsageError(f"Name the function that builds the model too, as in -mt {typed}:build.")
-    if ".py:" in typed:
-        file, _, function = typed.rpartition(":")
-        path = Path(file).expanduser()
-        if not path.is_file():
-            raise UsageError(f"There is no model file {file}. Check the path.")
-        return f"{path.name}:{function}", path.resolve()
+def resolve(typed: str, lookup: Lookup, *, standard: bool) -> str:
+    """The model's name in results. `standard` passes over one of ours that is a variant of a well-known network."""
+    if source(typed):
+        return Path(typed).name
+    ours = workloads.latest()
+    if match := _find(typed, ours):
+        return (standard and ours[match].standard) or match
     library, _, name = typed.rpartition(":")
     library = library.casefold()
-    if library and library not in LIBRARIES:
-        raise UsageError(f"Unknown model library {library!r}. Use torchvision:NAME, timm:NAME or FILE.py:FUNCTION.")
-    ours = frozenset(WORKLOADS)
-    if not library and (match := _find(name, ours)) and not (standard and match in names("torchvision")):
-        return match, None
+    if library and library not in workloads.LIBRARIES:
+        raise UsageError(f"Unknown model library {library!r}. Use {_OTHERS}.")
     architecture, dot, tag = name.partition(".")  # timm's tag picks weights, and with them the usual input size
-    for each in (library,) if library else LIBRARIES:
-        if (match := _find(architecture, names(each))) and (each == "timm" or not dot):
-            return f"{each}:{match}{dot}{tag}", None
-    if library and not names(library):
+    for each in (library,) if library else workloads.LIBRARIES:
+        if (match := _find(architecture, lookup(each))) and (each == "timm" or not dot):
+            return f"{each}:{match}{dot}{tag}"
+    if library and not lookup(library):
         raise UsageError(f"{library} is not installed. Run pip install {library}.")
-    known = {f"{library}:{n}" for n in names(library)} if library else ours.union(*map(names, LIBRARIES))
-    hint = did_you_mean(typed.casefold(), sorted(known))
-    advice = " Use resnet50, cnn, torchvision:NAME, timm:NAME or FILE.py:FUNCTION."
-    raise UsageError(f"Unknown model {typed!r}.{hint or advice}")
+    known = (
+        {f"{library}:{n}" for n in lookup(library)} if library else set(ours).union(*map(lookup, workloads.LIBRARIES))
+    )
+    hint = did_you_mean(typed.casefold(), sorted(known)) or f" Use {', '.join(ours)}, {_OTHERS}."
+    raise UsageError(f"Unknown model {typed!r}.{hint}")
+
+
+def source(typed: str) -> Path | None:
+    """The file of a user's model."""
+    if typed.endswith(".py"):
+        raise UsageError(f"Name the function that builds the model too, as in -mt {typed}:build.")
+    if ".py:" not in typed:
+        return None
+    file = typed.rpartition(":")[0]
+    if not (path := Path(file).expanduser()).is_file():
+        raise UsageError(f"There is no model file {file}. Check the path.")
+    return path.resolve()
+
+
+def may_be_timms(typed: str) -> bool:
+    return not (".py" in typed or typed.startswith("torchvision:") or _find(typed, workloads.latest()))
 
 
 def is_same(typed: str, model: str) -> bool:

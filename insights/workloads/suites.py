@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from insights.results.case import Input, Mode, Precision
-from insights.workloads import SCORE_MODEL
+from insights.results.case import Input, Precision
+from insights.workloads import SCORE
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,9 @@ class Member:
 
 @dataclass(frozen=True)
 class Suite:
-    entries: tuple[Member, ...]
+    members: tuple[Member, ...]
     dtypes: tuple[Precision, ...] | None  # None: all that the device has
-    modes: tuple[Mode, ...] = ("train",)
+    modes: tuple[str, ...] = ()  # none: each workload's own
     momentum: float = 0.0
     autotune: bool = False
 
@@ -28,7 +28,7 @@ _CIFARS: tuple[Input, ...] = ("cifar10", "cifar100")
 
 # The last two follow the published tables in insights/data.
 SUITES = {
-    "score": Suite((Member(SCORE_MODEL),), None),
+    "score": Suite((Member(SCORE.name),), None),
     "timm": Suite(
         (
             Member("timm:vgg16", "imagenet", 256),

@@ -13,7 +13,7 @@ from insights.cli import main
 from insights.leaderboard import published
 from insights.results import store
 from insights.results.result import Dataset, Settings
-from insights.workloads import WORKLOADS
+from insights.workloads import SCORE
 
 SWIN = "timm:swin_base_patch4_window7_224"
 TIMM_CSV = published.DATA / "timm-throughput.csv"
@@ -111,7 +111,7 @@ def test_an_ambiguous_or_unknown_name_lists_the_candidates(refusal):
 def test_our_shipped_results_can_be_named(compare, monkeypatch):
     from insights.inputs import sources
 
-    monkeypatch.setattr(published, "verified", lambda: (run(on("Shipped Z9", 1000)),))
+    monkeypatch.setattr("insights.leaderboard.submissions.verified", lambda: [(run(), on("Shipped Z9", 1000))])
     monkeypatch.setattr(sources, "_catalogue", sources._catalogue.__wrapped__)
     assert speedups(compare("z9", saved("mine.json", on("Mine", 2000)))) == pytest.approx([1, 2])
 
@@ -124,8 +124,8 @@ def test_our_shipped_results_can_be_named(compare, monkeypatch):
         ({"model": "cnn"}, "model (cnn against resnet50)"),
         ({"mode": "infer"}, "mode"),
         ({"phase": "sustained"}, "phase"),
-        ({"workload": replace(WORKLOADS["resnet50"], input=(3, 224, 224))}, "input (3x224x224 against 3x32x32)"),
-        ({"workload": replace(WORKLOADS["resnet50"], classes=100)}, "classes"),
+        ({"workload": replace(SCORE.workload, input=(3, 224, 224))}, "input (3x224x224 against 3x32x32)"),
+        ({"workload": replace(SCORE.workload, classes=100)}, "classes"),
         ({"dataset": PETS}, "dataset"),
         ({"settings": Settings(arithmetic="FP16", freeze=True)}, "freeze"),
         ({"settings": Settings(arithmetic="FP16", cache="host")}, "cache"),
@@ -196,7 +196,9 @@ def test_sweeps_meet_at_equal_batches(compare):
 
 
 def test_a_failed_case_is_named_beside_the_mean(compare):
-    failed = replace(on("B", 1, dtype="FP32"), status="failed", cause="memory", images_per_s=None, score=None)
+    failed = replace(
+        on("B", 1, dtype="FP32"), status="failed", cause="memory", rate=None, images_per_s=None, score=None
+    )
     document = compare(saved("a.json", on("A", 1000)), saved("b.json", on("B", 2000), failed))
     assert "B failed resnet50 train FP32 base (memory)" in document["warnings"][0]
 

@@ -12,8 +12,8 @@ from insights.analysis import health
 from insights.analysis.review import review
 from insights.results.case import Case
 from insights.runner.telemetry import Log
-from insights.views.console import console
-from insights.views.screen import screen
+from insights.views.report import document
+from insights.views.terminal import console, draw
 
 COOL = {"temperature_c": 55, "power_w": 250, "clock_mhz": 1900, "utilization_percent": 99, "throttle": ()}
 COOL |= {"power_limit_w": 300}
@@ -91,16 +91,16 @@ def test_a_different_card_is_no_twin():
 
 def test_a_card_that_crashes_is_not_accepted():
     cold, soak = card()
-    crashed = replace(soak, status="failed", images_per_s=None, cause="crash", error="The worker died.")
+    crashed = replace(soak, status="failed", rate=None, images_per_s=None, cause="crash", error="The worker died.")
     assert [(v.accepted, v.cause) for v in verdicts((cold, crashed), tolerance=5)] == [(False, "unknown")]
 
 
 def test_the_screen_gives_the_verdict_first_and_draws_the_curves():
     text = io.StringIO()
-    console(text).print(screen(review(builders.run(*card(end=800, late=HOT), tolerance_percent=5.0))), width=80)
+    console(text).print(draw(document(review(builders.run(*card(end=800, late=HOT), tolerance_percent=5.0)))), width=80)
     lines = text.getvalue().splitlines()
     assert lines[0].startswith("Device 0 (slot 0, Test GPU 24GB): slowed by heat, OUTSIDE")
-    assert "▁" in next(line for line in lines if "temperature C" in line and "55.0 to 88.0" in line)
+    assert "▁" in next(line for line in lines if "slot 0" in line and "55.0 to 88.0" in line)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_a_card_is_not_accepted_before_its_last_phase_has_run():
 
 def test_a_neighbours_failure_neither_accepts_nor_rejects_a_card():
     cold, soak = card()
-    stopped = replace(soak, status="failed", images_per_s=None, cause="stopped", error="Stopped.")
+    stopped = replace(soak, status="failed", rate=None, images_per_s=None, cause="stopped", error="Stopped.")
     assert verdicts((cold, stopped), tolerance=5)[0].accepted is None
 
 

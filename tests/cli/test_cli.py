@@ -21,8 +21,8 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "ZE_AFFINITY_MASK": "99"}
 @pytest.mark.parametrize(
     ("words", "fix"),
     [
-        ("-mt resnet5O", "Did you mean resnet50"),
-        ("-mt timm:efficientvit_m9", "timm:efficientvit_m"),
+        ("--mode decode", "train, infer"),
+        ("--tolerance 3", "thermal"),
         ("-mt keras:vgg16", "torchvision:NAME"),
         ("-mt nowhere.py:build", "Check the path"),
         ("-mt mine.py", "mine.py:build"),
@@ -66,6 +66,22 @@ def test_bad_input_is_one_line_with_the_fix(words, fix, capsys, tmp_path, monkey
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("notes.txt", "keep me")]
 
 
+@pytest.mark.parametrize(("name", "hint"), [("resnet5O", "Did you mean resnet50"), ("timm:efficientvit_m9", "vit_m5")])
+def test_a_mistyped_model_gets_the_nearest_names(planning, name, hint):
+    status, said = planning("-mt", name)
+    assert status == 2 and hint in said and said.count("\n") == 1
+
+
+def test_help_opens_with_the_commands_and_lists_only_what_a_command_takes(capsys):
+    main(["--help"])
+    run = capsys.readouterr().out
+    main(["thermal", "--help"])
+    thermal = capsys.readouterr().out
+    assert run.index("leaderboard") < run.index("what to measure:") < run.index("--batch") < run.index("real images:")
+    assert "--tolerance" in thermal and "--tolerance" not in run
+    assert not any(flag in thermal for flag in ("--nnodes", "--manual", "--size", "--no-diagnosis"))
+
+
 def test_another_programs_json_is_not_overwritten(tmp_path, capsys):
     (path := tmp_path / "config.json").write_text('{"format": 1, "theme": "dark"}')
     assert main(["-o", str(path)]) == 2 and "another name" in capsys.readouterr().err and "dark" in path.read_text()
@@ -100,7 +116,7 @@ def test_a_run_says_that_there_is_no_accelerator_saves_its_result_and_shows_it_a
     assert done.status == 0, done.err
     assert done.err.index("No accelerator") < done.err.index("cnn train")
     assert done.out.isascii() and "?" not in done.out and "\x1b" not in done.out
-    assert max(map(len, done.out.splitlines())) <= 80 and done.out.splitlines()[6].startswith("Score ")
+    assert max(map(len, done.out.splitlines())) <= 80 and done.out.splitlines()[0].startswith("Score ")
     (file,) = (command.folder / "results").iterdir()
     assert command("show", file, PYTHONIOENCODING="ascii").out == done.out
     text = file.read_text()

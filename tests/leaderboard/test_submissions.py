@@ -9,11 +9,12 @@ from builders import blocks, device, result, run
 from msgspec.structs import replace
 
 from insights.cli import main
-from insights.leaderboard import published
+from insights.leaderboard import submissions
 from insights.results import store
 from insights.results.case import Case
 from insights.results.result import Block, Errors, Sample, Scaling, Settings, Telemetry
-from insights.workloads import LEARNING_RATE, WORKLOADS, classic_images
+from insights.workloads import SCORE, cnn
+from insights.workloads.classifiers import classic_images
 
 ROOT = Path(__file__).parents[2]
 GOOD = result()
@@ -57,13 +58,13 @@ def classic(*seconds, missing=0):
     """Two epochs of -s 4, in one block for each of these times."""
     images = 2 * classic_images(4) - missing
     sizes = [images // len(seconds)] * (len(seconds) - 1)
-    timed = tuple(Block(images=n, seconds=s) for n, s in zip([images - sum(sizes), *sizes], seconds, strict=True))
-    settings = Settings(arithmetic="TF32-CONV", learning_rate=LEARNING_RATE, size_mb=4.0, epochs=2)
+    timed = tuple(Block(count=n, seconds=s) for n, s in zip([images - sum(sizes), *sizes], seconds, strict=True))
+    settings = Settings(arithmetic="TF32-CONV", learning_rate=SCORE.learning_rate, size_mb=4.0, epochs=2)
     return result(tier="classic", dtype="FP32", batch=16, settings=settings, blocks=timed)
 
 
 def pair(speed, **changes):
-    scaling = Scaling(nodes=1, collectives="nccl", rank_images_per_s=(1.0, 1.0), slowest_rank=0, **changes)
+    scaling = Scaling(nodes=1, collectives="nccl", rank_rates=(1.0, 1.0), slowest_rank=0, **changes)
     return result(speed, devices=(device("Tesla T4"), device("Tesla T4", 1)), scaling=scaling, blocks=blocks(speed, 40))
 
 
@@ -74,7 +75,7 @@ HONEST = {
     "peak": result(tier="peak", settings=replace(GOOD.settings, autotune=True, compiled=True, channels_last=True)),
     "an H100 at its best": result(40000, devices=(device("NVIDIA H100 80GB HBM3"),), blocks=blocks(40000, 40)),
     "a card whose name only starts like a slow one": result(4000, dtype="FP32", devices=(device("NVIDIA T400"),)),
-    "two cards beyond one card's ceiling": pair(20000, single_images_per_s=11000.0),
+    "two cards beyond one card's ceiling": pair(20000, single_rate=11000.0),
 }
 
 FAULTY = {
@@ -93,6 +94,7 @@ FAULTY = {
     **{f"base with {n}": (with_settings(**{n: True}), "workload") for n in ("autotune", "compiled", "kernels")},
     "no check": (result(check=None), "check"),
     "a failed check": (with_check(passed=False), "check"),
+    "a check at another batch": (with_check(batch=8), "check"),
     "no reference": (with_check(reference=None), "check"),
     "wrong gradients": (with_check(reference=Errors(logits=1e-4, gradients=0.6, worst_tensor=0.1)), "check"),
     "an unchecked replay": (with_check(replay=None), "check"),
@@ -110,7 +112,7 @@ FAULTY = {
     "an end before the start": (result(started=1.78e9, ended=1.77e9), "date"),
     "a T4 as fast as an H100": (result(20000, devices=(device("Tesla T4"),), blocks=blocks(20000, 40)), "speed"),
     "a nameless device": (result(devices=(device(" "),)), "text"),
-    "another model alone": (result(model="cnn", workload=WORKLOADS["cnn"]), "empty"),
+    "another model alone": (result(model="cnn", workload=cnn.SPEC.workload), "empty"),
 }
 
 
@@ -130,7 +132,7 @@ def test_an_impossible_date_is_rejected(broken_rules, created):
     assert broken_rules(run(created=created)) == ["date"]
 
 
-@pytest.mark.parametrize(("key", "value"), [("score", float("nan")), ("score", -1.0), ("batch", 0), ("format", 2)])
+@pytest.mark.parametrize(("key", "value"), [("score", float("nan")), ("score", -1.0), ("batch", 0), ("format", 3)])
 def test_nan_negative_values_and_unknown_formats_are_rejected(broken_rules, key, value):
     document = json.loads(store.dumps(run()))
     (document if key == "format" else document["results"][0])[key] = value
@@ -192,11 +194,10 @@ def test_the_printed_steps_are_safe_to_paste(capsys):
     assert not any(sign in step for step in document["steps"][2:] for sign in "$`;")
 
 
-def test_the_repositorys_submissions_are_valid_and_the_shipped_ones_are_among_them():
+def test_the_repositorys_submissions_are_valid_and_are_the_bundled_ones():
     folder = ROOT / "leaderboard" / "submissions"
     assert main(["validate", str(folder)]) == 0
-    for path in store.result_files(published.RESULTS):
-        assert path.read_bytes() == (folder / path.name).read_bytes()
+    assert len(submissions.verified()) == sum(len(store.read(path).results) for path in store.result_files(folder))
 
 
 def test_the_workflows_install_the_packages_own_requirements():

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from insights.cli import main
 from insights.errors import UsageError
-from insights.results import store
+from insights.results import formats, store
 from insights.results.result import Block, Telemetry
 
 ROOT = Path(__file__).parents[2]
@@ -23,7 +23,7 @@ SAMPLES = [store.dumps(run(result(telemetry=(Telemetry(watts=300.0),)))), store.
 EXTREMES = [None, True, 0, -1, 1, 10**18, 10**30, 1e-12, 1e24, 1e308, float("nan"), "", "[/]\x1b\n", "\ud800", [], {}]
 
 texts = st.text(max_size=12) | st.sampled_from(['"}, {\n', "{\n }", "\\", "NaN"])
-timed = st.builds(Block, images=st.integers(1, 10**6), seconds=st.floats(1e-6, 1e4))
+timed = st.builds(Block, count=st.integers(1, 10**6), seconds=st.floats(1e-6, 1e4))
 
 
 def seeded(examples):
@@ -105,7 +105,7 @@ def test_no_damaged_byte_gives_a_traceback(raw):
     [
         (SAMPLES[0][:500], "not whole JSON"),
         (b"", "not whole JSON"),
-        (b'{"format": 2, "all": "new"}', "Upgrade Insights"),
+        (b'{"format": 3, "all": "new"}', "Upgrade Insights"),
         (b'{"x": ' + b"[" * 200_000, "nested too deeply"),
         (SAMPLES[0].replace(b'"loss": 2.3', b'"loss": NaN'), "holds NaN"),
         (b"[]", "not a valid result"),
@@ -146,7 +146,7 @@ def test_the_published_schema_is_current():
     def unordered(part):  # msgspec's releases differ in where they list null
         return part | {"anyOf": sorted(part["anyOf"], key=str)} if "anyOf" in part else part
 
-    now, kept = (json.loads(store.dumps(schema), object_hook=unordered) for schema in (store.schema(), SCHEMA))
+    now, kept = (json.loads(store.dumps(schema), object_hook=unordered) for schema in (formats.schema(), SCHEMA))
     assert now == kept, "Regenerate it with the command in docs/result-format.md."
 
 

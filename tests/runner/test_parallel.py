@@ -7,6 +7,7 @@ from builders import blocks
 from driving import QUICK, free_port, perform
 from msgspec.structs import replace
 
+from insights import workloads
 from insights.results import stats, store
 
 CLASSIC = ("-d", "cpu", "-mt", "cnn", "-bs", "12", "-s", "1", "-e", "2")
@@ -16,11 +17,11 @@ def test_two_ranks_end_with_equal_weights_and_count_each_image_once(command):
     done = command(*CLASSIC, "-gpu", "0,1", "-o", "run.json")
     assert done.status == 0, done.err
     (result,) = store.read(command.folder / "run.json").results
-    assert stats.total(result.blocks).images == 2 * 85  # the last batch is one image, for two ranks
+    assert stats.total(result.blocks).count == 2 * 85  # the last batch is one image, for two ranks
     assert (result.batch, [device.index for device in result.devices]) == (12, [0, 1])
     scaling = result.scaling
-    assert scaling.weights_equal and scaling.collectives == "gloo" and len(scaling.rank_images_per_s) == 2
-    assert scaling.efficiency == pytest.approx(result.images_per_s / 2 / scaling.single_images_per_s)
+    assert scaling.weights_equal and scaling.collectives == "gloo" and len(scaling.rank_rates) == 2
+    assert scaling.efficiency == pytest.approx(result.images_per_s / 2 / scaling.single_rate)
     assert "Slowest rank" in done.out and "DataParallel" in done.out
 
 
@@ -95,6 +96,6 @@ def test_simultaneous_workers_overlap_and_a_tolerance_decides_the_exit_status(co
     assert status == 0 and [verdict.accepted for verdict in store.read(file).verdicts] == [True, True]
     run = store.read(file)
     crawling = [replace(r, blocks=blocks(r.images_per_s / 1e4)) if r.phase == "cold" else r for r in run.results]
-    store.write(file, replace(run, results=tuple(map(stats.derive, crawling))))
+    store.write(file, replace(run, results=tuple(map(workloads.derive, crawling))))
     status, words = planning("thermal", "--resume", file, "--tolerance", "99")
     assert status == 1 and words.count("could not be judged") == 2

@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 
 from backends.device import Device
-from insights.cli import flags
-from insights.cli.options import parse
 from insights.errors import UsageError
+from insights.options import parse
 from insights.results.case import PRECISIONS
-from insights.runner.plan import plan
+from insights.runner.plan import members, plan
+from insights.runner.request import Request
+from insights.worker.jobs.vision import list_models
 
 GPU = Device("cuda", 0, "Card", "NVIDIA", 2**34, PRECISIONS)
 GPUS = [GPU, replace(GPU, index=1)]
@@ -19,9 +20,9 @@ CPU = Device("cpu", 0, "Chip", "AMD", 2**34, ("FP32",), emulated=("FP16", "BF16"
 
 def cases(words, devices=GPUS):
     thermal, words = words.startswith("thermal"), words.removeprefix("thermal").split()
-    options = parse(flags.ThermalOptions if thermal else flags.RunOptions, words, "run", "")
-    request = flags.request(options)
-    return plan(request, request.entries()[0], devices, named=bool(flags.backend(options)), cores=4)[0]
+    request = replace(parse(Request, words, "run", ""), thermal=thermal)
+    request.require_consistent()
+    return plan(request, members(request, list_models), devices, cores=4)[0]
 
 
 def brief(case):

@@ -8,23 +8,22 @@ import pytest
 from msgspec.structs import replace
 
 from backends.device import Device
-from insights.analysis.review import review
 from insights.results import store
 from insights.results.case import Case
 from insights.results.result import Scaling
 from insights.runner import protocol
-from insights.runner.request import Cluster
+from insights.runner.request import Request
 from insights.runner.session import Session
 from insights.views.progress import Progress
 
-SCALING = Scaling(nodes=1, collectives="gloo", rank_images_per_s=(1.0, 1.0), slowest_rank=0)
+SCALING = Scaling(nodes=1, collectives="gloo", rank_rates=(1.0, 1.0), slowest_rank=0)
 
 
 @pytest.fixture
 def work(monkeypatch, tmp_path):
     """Runs two data-parallel cases, and gives each task's ranks and batch, and the saved results."""
 
-    def execute(cluster, interrupt_baseline=False):
+    def execute(nodes, interrupt_baseline=False):
         jobs = []
 
         def answer(recordings, torchrun):
@@ -42,7 +41,7 @@ def work(monkeypatch, tmp_path):
         plan = tuple(Case(model="resnet50", batch=batch, ranks=2, notes=("A note.",)) for batch in (8, 32))
         run, path = replace(builders.run(plan=plan), results=()), tmp_path / "run.json"
         devices = [Device("cuda", 0, "Card", "NVIDIA", 2**34, ("FP32",))]
-        session = Session(None, devices, run, path, Progress(io.StringIO()), review, cluster, {})
+        session = Session(None, devices, run, path, Progress(io.StringIO()), Request(nnodes=nodes), {})
         if interrupt_baseline:
             with pytest.raises(KeyboardInterrupt):
                 session.execute()
@@ -58,10 +57,10 @@ def work(monkeypatch, tmp_path):
     [(1, [(2, 8), (None, 4), (2, 32), (None, 16)]), (2, [(2, 8), (2, 32), (None, 4), (None, 16)])],
 )
 def test_other_machines_never_wait_for_the_one_device_baseline(work, nodes, order):
-    jobs, results = work(Cluster(nodes=nodes))
+    jobs, results = work(nodes)
     assert jobs == order and all(result.scaling.efficiency for result in results)
 
 
 def test_an_interrupted_baseline_keeps_its_result_with_its_notes(work):
-    _, (result,) = work(Cluster(), interrupt_baseline=True)
+    _, (result,) = work(1, interrupt_baseline=True)
     assert result.ok and result.warnings[0] == "A note." and result.scaling.efficiency is None

@@ -5,10 +5,11 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from builders import rich_run
+from builders import result, rich_run, run
 
 from insights.cli import main
 from insights.results import store
+from insights.results.result import Latency
 
 
 @pytest.fixture
@@ -28,11 +29,11 @@ def test_the_report_draws_the_sweep_the_thermal_curves_and_the_bottleneck(file, 
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     sweep, heat = curve(page, "resnet50 train FP16 base"), curve(page, "Temperature")
     assert sweep[1][0] - sweep[0][0] == pytest.approx(sweep[2][0] - sweep[1][0], abs=0.2)
-    assert "batch 64 is the smallest within 5%" in page
+    assert "Batch 64 is the smallest within 5%" in page
     assert len(heat) == 30 and heat[0][1] > heat[-1][1]  # y grows downwards
     assert len(curve(page, "Speed, images/s: sustained")) == 40
     assert "Clean its &lt;fan&gt;." in page
-    assert "limited by the loader" in page and re.search(r'loader alone.*?\n.*class="apart" width="23.75%"', page)
+    assert "The limit is the loader" in page and re.search(r'loader alone.*?\n.*class="apart" width="25.0%"', page)
     assert not re.search(r"<script|src=|https?://|url\(|@import", page)
 
 
@@ -46,7 +47,7 @@ def test_the_csv_has_a_row_for_each_result_and_blanks_for_what_is_missing(file, 
 def test_the_format_follows_the_extension_unless_it_is_given(file, tmp_path):
     assert main(["show", file, "-o", str(tmp_path / "a.md")]) == 0
     assert main(["show", file, "-o", str(tmp_path / "b.md"), "--format", "html"]) == 0
-    assert (tmp_path / "a.md").read_text(encoding="utf-8").startswith("# Insights: Test GPU 24GB")
+    assert (tmp_path / "a.md").read_text(encoding="utf-8").count("# Test GPU 24GB: 4 of 4") == 1
     assert (tmp_path / "b.md").read_text(encoding="utf-8").startswith("<!doctype html>")
     assert main(["show", file, "-o", str(tmp_path / "c.xlsx")]) == 2
     assert main(["show", file, "-o", file]) == 2
@@ -55,3 +56,14 @@ def test_the_format_follows_the_extension_unless_it_is_given(file, tmp_path):
 def test_json_prints_the_run_and_nothing_else(file, tmp_path, capsys):
     assert main(["show", file, "--json", "-o", str(tmp_path / "a.html")]) == 0
     assert json.loads(capsys.readouterr().out) == json.loads(store.dumps(rich_run()))
+
+
+@pytest.mark.parametrize("form", ["table", "markdown", "html"])
+@pytest.mark.parametrize("others", [(), (result(batch=8),)], ids=["alone", "in a matrix"])
+def test_every_form_gives_the_check_and_the_latency(tmp_path, capsys, monkeypatch, form, others):
+    monkeypatch.setenv("COLUMNS", "200")
+    latency = Latency(median_ms=12.3, p99_ms=45.6, batches=200)
+    store.write(tmp_path / "run.json", run(result(mode="infer", latency=latency), *others))
+    assert main(["show", tmp_path / "run.json", "--format", form]) == 0
+    text = capsys.readouterr().out
+    assert all(figure in text for figure in ("12.3", "45.6", "1.0e-06", "1.0e-03"))

@@ -2,36 +2,38 @@
 
 import io
 import json
+import re
 from types import SimpleNamespace
 
 import builders
-import msgspec
 import pytest
 from driving import ROOT
 from msgspec.structs import replace
 
 from insights.analysis import matrix, neighbours
 from insights.analysis.review import review
-from insights.leaderboard import published
+from insights.leaderboard import submissions
 from insights.results import store
 from insights.results.result import Latency, Settings, Workload
-from insights.views.console import console
 from insights.views.progress import Progress
-from insights.views.screen import screen
+from insights.views.report import document
+from insights.views.terminal import console, draw
 
-IMAGENET = Workload(input=(3, 224, 224), classes=1000, parameters=1, flops_per_image=10**10)
+IMAGENET = Workload(input=(3, 224, 224), classes=1000, parameters=1, flops_per_unit=10**10)
 
 
 def shown(*results, **changes):
     text = io.StringIO()
-    console(text).print(screen(review(builders.run(*results, **changes))), width=80)
+    console(text).print(draw(document(review(builders.run(*results, **changes)))), width=80)
     assert "…" not in text.getvalue()
     return text.getvalue()
 
 
 def test_the_score_comes_first_with_what_stands_behind_it():
-    text = shown(builders.result(5000, eager_images_per_s=4000.0, peak_memory_bytes=2**31))
-    assert text.splitlines()[6].startswith("Score 50,000 +/- 0.08%")
+    text = shown(builders.result(5000, eager_rate=4000.0, peak_memory_bytes=2**31))
+    assert text.startswith("Score 50,000 on Test GPU") and re.match(
+        r"│ Score +│ 50,000 \+/- 0.08%", text.splitlines()[3]
+    )
     for words in (
         "5,000 images/s, 51.2 ms/step, 38.9 TFLOP/s",
         "2.0 GiB",
@@ -45,15 +47,15 @@ def test_the_score_comes_first_with_what_stands_behind_it():
 
 @pytest.mark.parametrize(("arithmetic", "present", "absent"), [("FP32", "V100S", "3090"), ("TF32", "3090", "V100S")])
 def test_published_neighbours_have_the_same_arithmetic(arithmetic, present, absent):
-    names = str(neighbours.among_published(builders.result(dtype=arithmetic, eager_images_per_s=1400.0)).others)
+    names = str(neighbours.among_published(builders.result(dtype=arithmetic, eager_rate=1400.0)).others)
     assert present in names and absent not in names
 
 
 def test_no_tier_is_placed_among_anothers_scores():
     assert neighbours.among_published(builders.result(tier="peak")) is None
-    assert neighbours.among_published(builders.result(eager_images_per_s=100.0)).score == 1000
+    assert neighbours.among_published(builders.result(eager_rate=100.0)).score == 1000
     for tier in ("base", "classic", "peak"):
-        ours = {r.score for run in published.verified() for r in run.results if (r.tier, r.dtype) == (tier, "FP16")}
+        ours = {r.score for _, r in submissions.verified() if (r.tier, r.dtype) == (tier, "FP16")}
         scores = [score for _, score in neighbours.among_verified(builders.result(tier=tier)).others]
         assert scores and all(min(ours) <= score <= max(ours) for score in scores)
 
@@ -75,7 +77,7 @@ def test_a_suite_shows_shapes_gains_published_figures_and_a_mean():
         "20,000 images/s over 2",
     ):
         assert words in text
-    failed = replace(results[1], status="failed", images_per_s=None, error="Out of memory.")
+    failed = replace(results[1], status="failed", rate=None, images_per_s=None, error="Out of memory.")
     assert "No geometric mean" in shown(results[0], failed, suite="timm")
 
 
@@ -95,7 +97,7 @@ def test_a_terminal_gets_live_progress_with_the_time_left_and_the_curve(monkeypa
     terminal.isatty = lambda: True
     with Progress(terminal) as progress:
         progress.begin("resnet50", 1, 1)
-        progress.stage("Measuring", 75)
+        progress.stage("Measuring", 75, at_most=True)
         progress.curves([builders.result(phase="sustained")])
     assert "at most 01:15 left" in terminal.getvalue() and "images/s" in terminal.getvalue()
 
@@ -124,7 +126,7 @@ def test_a_file_that_an_earlier_release_saved_opens_whole(path):
         return old == new
 
     run = store.read(path)
-    assert within(json.loads(path.read_text()), msgspec.to_builtins(run))
+    assert within(json.loads(path.read_text()), json.loads(store.dumps(run)))
     assert run.results[0].devices[0].name in shown(*run.results)
 
 

@@ -34,7 +34,7 @@ def train(dataset, workers=0, **fields):
 def test_cnn_learns_a_learnable_set_so_labels_and_images_match(photos, cache):
     result = train(photos, epochs=8, cache=cache)
     assert result.epoch.validation_accuracy > 0.9 and not result.epoch.projected
-    assert (stats.total(result.blocks).images, result.workload.classes, result.score) == (8 * 90, 3, None)
+    assert (stats.total(result.blocks).count, result.workload.classes, result.score) == (8 * 90, 3, None)
     assert result.dataset.cached_images == (None if cache == "none" else 90)
 
 
@@ -54,7 +54,7 @@ def test_cifar_pixels_keep_their_planes_and_labels(cache):
 def test_what_does_not_fit_the_cache_still_comes_once_an_epoch(photos, monkeypatch):
     monkeypatch.setattr("insights.worker.data.epochs.host", SimpleNamespace(free_memory=lambda: 2 * 37 * 3 * 37**2))
     result = train(photos, epochs=8, cache="host")
-    assert (result.dataset.cached_images, stats.total(result.blocks).images) == (37, 8 * 90)
+    assert (result.dataset.cached_images, stats.total(result.blocks).count) == (37, 8 * 90)
     assert result.epoch.validation_accuracy > 0.9
 
 
@@ -62,7 +62,7 @@ def test_what_does_not_fit_the_cache_still_comes_once_an_epoch(photos, monkeypat
 def test_a_corrupt_image_is_skipped_counted_named_and_never_trained(photos, cache):
     (photos / "train" / "red" / "broken.jpg").write_bytes((photos / "train" / "red" / "0.jpg").read_bytes()[:700])
     result = train(photos, epochs=2, cache=cache, batch=89)  # which also leaves a last batch of one
-    assert (result.dataset.images, result.dataset.skipped, stats.total(result.blocks).images) == (90, 1, 180)
+    assert (result.dataset.images, result.dataset.skipped, stats.total(result.blocks).count) == (90, 1, 180)
     assert result.dataset.skipped_files[0].file == "train/red/broken.jpg" and "broken.jpg" in result.warnings[0]
 
 
@@ -104,7 +104,7 @@ def test_a_loaders_death_that_interrupts_the_report_of_its_symptom_is_still_name
     def interrupted(*_):
         raise RuntimeError("DataLoader worker (pid 7) is killed by signal: Killed.")
 
-    said, job = [], protocol.Task("measure", None, None, None)
+    said, job = [], protocol.Task("measure", None, None, None, None)
     monkeypatch.setattr(serve, "perform", interrupted)
     assert serve.serve(SimpleNamespace(receive=lambda: job, send=said.append)) == 1
     assert "fewer --workers" in said[0].error

@@ -42,7 +42,7 @@ def test_steps_of_one_and_nine_seconds_make_a_fifth_of_a_step_a_second():
 def test_work_left_over_from_before_a_block_is_not_counted_and_its_own_is():
     device = Device([2.0])
     device.queued = 100.0
-    assert device.timer.block(device.step, 1) == Block(images=1, seconds=2.0)
+    assert device.timer.block(device.step, 1) == Block(count=1, seconds=2.0)
 
 
 @pytest.mark.parametrize("epochs", [1, 2, 10])
@@ -54,7 +54,7 @@ def test_the_score_does_not_change_with_the_number_of_epochs(epochs):
 
 def test_blocks_grow_to_their_length_in_whole_rounds():
     device = Device(itertools.repeat(0.001))
-    sizes = [block.images for block in itertools.islice(device.timer.blocks(device.step, multiple=7), 6)]
+    sizes = [block.count for block in itertools.islice(device.timer.blocks(device.step, multiple=7), 6)]
     assert sizes[0] == 7 and sizes[-1] == 301
 
 
@@ -69,7 +69,7 @@ def test_measuring_stops_once_settled_or_out_of_time_and_a_soak_only_then():
 def test_the_interval_holds_the_true_speed_95_times_in_100():
     noise, hits = random.Random(0), 0
     for _ in range(2000):
-        blocks = [Block(images=100, seconds=noise.gauss(1, 0.02)) for _ in range(noise.choice([3, 10, 30]))]
+        blocks = [Block(count=100, seconds=noise.gauss(1, 0.02)) for _ in range(noise.choice([3, 10, 30]))]
         hits += abs(stats.rate(blocks) - 100) <= stats.interval_percent(blocks)
     assert 0.935 < hits / 2000 < 0.965
 
@@ -81,13 +81,13 @@ def test_a_day_long_soak_keeps_its_memory_flat_its_total_exact_and_its_file_smal
         if hour in (1, 22):  # tracing is slow, so it watches an early and a late stretch
             tracemalloc.start()
         for tick in range(3600 * 4):
-            blocks.add(Block(images=2560, seconds=0.25))
+            blocks.add(Block(count=2560, seconds=0.25))
             log.add(hour * 3600 + tick / 4, reading, 3.5)
         if tracemalloc.is_tracing():
             held.append(tracemalloc.get_traced_memory()[0])
             tracemalloc.stop()
     assert max(held) < 2**19 and len(blocks.points) <= stats.MOST_POINTS
-    assert stats.total(blocks.points) == Block(images=2560 * 4 * 86400, seconds=86400)
+    assert stats.total(blocks.points) == Block(count=2560 * 4 * 86400, seconds=86400)
     soak = builders.result(phase="sustained", blocks=blocks.points, telemetry=(log.summary(86400),))
     assert soak.telemetry[0].energy_joules == pytest.approx(301.5 * 86400)
     eight_cards = builders.run(*(replace(soak, case=number) for number in range(16)))

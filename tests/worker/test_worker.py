@@ -6,36 +6,37 @@ import pytest
 import torch
 from driving import perform
 from msgspec.structs import replace
+from standins import faithful, replaying
 from torch import nn
 
 from backends import cpu, host
 from insights.datasets import open_dataset
 from insights.results import stats
 from insights.results.case import Loading
-from insights.worker import check, feeds, tuning
+from insights.worker import feeds
+from insights.worker.context import Context
 from insights.worker.network import Network
 from insights.worker.ranks import Alone
-from insights.worker.rig import Rig
-from insights.workloads import TOLERANCES, WORKLOADS, classic_images, names
+from insights.workloads import SCORE, cnn
+from insights.workloads.classifiers import TOLERANCES, classic_images
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available() or torch.version.hip, reason="needs an NVIDIA GPU")
 
 
-def test_the_score_workload_is_version_one_and_passes_its_check(monkeypatch):
-    monkeypatch.setattr(check, "IMAGES", 2)  # float64 is slow, and the site's test runs the check at its real size
+def test_the_score_workload_is_version_one_and_passes_its_check():
     result = perform(model="resnet50", batch=2)
-    assert result.workload == WORKLOADS["resnet50"]
+    assert result.workload == SCORE.workload
     assert result.score == pytest.approx(10 * stats.rate(result.blocks))
-    assert 0 < result.check.reference.gradients < TOLERANCES["FP32"][1] and result.check.weights_moved
-    assert result.eager_images_per_s > 0
+    assert 0 < result.check.reference.gradients < TOLERANCES["FP32"].gradients and result.check.weights_moved
+    assert result.eager_rate > 0
 
 
 @pytest.mark.parametrize("dtype", ["FP32", "FP16", "BF16", "FP16-PURE", "BF16-PURE"])
 def test_each_precision_passes_and_shows_its_own_rounding(dtype):
     result = perform(dtype=dtype, batch=4)
     assert result.ok, result.error
-    assert result.workload == WORKLOADS["cnn"] and result.score is None
-    assert (result.check.reference.logits > TOLERANCES["FP32"][0]) == (dtype != "FP32")
+    assert result.workload == cnn.SPEC.workload and result.score is None
+    assert (result.check.reference.logits > TOLERANCES["FP32"].logits) == (dtype != "FP32")
     assert result.settings.scaler == (dtype == "FP16")
 
 
@@ -49,99 +50,8 @@ def test_the_scaler_flag_is_obeyed(dtype, scaler, used):
 def test_classic_trains_every_image_of_every_pass_with_the_partial_batch(epochs, batch):
     result = perform(tier="classic", size_mb=1, epochs=epochs, batch=batch)
     assert (classic_images(1), classic_images(512)) == (85, 43_662)
-    assert (stats.total(result.blocks).images, result.check.steps) == (85 * epochs, math.ceil(85 / batch) * epochs)
+    assert (stats.total(result.blocks).count, result.check.steps) == (85 * epochs, math.ceil(85 / batch) * epochs)
     assert result.score == pytest.approx(result.images_per_s / 10) and not result.settings.fused_optimizer
-
-
-def corrupt(monkeypatch, change):
-    """Every float32 gradient of a convolution's weights goes through `change`."""
-    forward = nn.Conv2d.forward
-
-    def faulty(layer, images):
-        weight = layer.weight * 1
-        if weight.dtype == torch.float32 and weight.requires_grad and len(images) > 2:
-            weight.register_hook(change)
-            return nn.functional.conv2d(images, weight, layer.bias)
-        return forward(layer, images)
-
-    monkeypatch.setattr(nn.Conv2d, "forward", faulty)
-
-
-@pytest.mark.parametrize(
-    ("change", "fields", "words"),
-    [
-        (lambda gradient: gradient * 1.05, {}, "gradients are off"),
-        (lambda gradient: gradient * math.nan, {}, "loss is not finite"),
-        (lambda gradient: gradient * math.inf, {"scaler": "on"}, "skips every step"),
-        (
-            lambda gradient: gradient * math.inf,
-            {"scaler": "on", "tier": "classic", "size_mb": 0.5, "epochs": 1},
-            "3 of 3",
-        ),
-    ],
-)
-def test_a_fault_in_the_gradients_costs_the_result(monkeypatch, change, fields, words):
-    corrupt(monkeypatch, change)
-    result = perform(**fields)
-    assert (result.status, result.cause, result.images_per_s, result.score) == ("failed", "check", None, None)
-    assert words in result.error
-
-
-def test_an_optimiser_that_does_nothing_costs_the_result(monkeypatch):
-    monkeypatch.setattr(torch.optim.SGD, "step", lambda self, closure=None: None)
-    assert "did not move" in perform().error
-
-
-def test_fp32_that_is_secretly_reduced_is_named(monkeypatch):
-    forward = nn.Linear.forward
-    rounded = lambda x: x + (x.half().to(x.dtype) - x).detach() if x.dtype == torch.float32 else x  # noqa: E731
-    monkeypatch.setattr(nn.Linear, "forward", lambda layer, x: forward(layer, rounded(x)))
-    assert "looks reduced to TF32" in perform().error
-
-
-def test_one_wrong_small_tensor_is_not_hidden_by_the_large_ones():
-    wanted = check.Observation(torch.ones(2), [torch.ones(10_000), torch.ones(9)])
-    errors = check.compare(check.Observation(torch.ones(2), [torch.ones(10_000), torch.zeros(9)]), wanted)
-    assert errors.gradients < TOLERANCES["FP16"][1] and "worst gradient" in check.excess(errors, TOLERANCES["FP16"])
-
-
-def replaying(monkeypatch, replay):
-    """Gives the CPU graphs: like a real one, a replay fills the tensors of the capture anew."""
-
-    def capture(self, work):
-        outputs = work()
-        return lambda: replay(work, outputs), outputs
-
-    monkeypatch.setattr(cpu.Cpu, "graphs", True)
-    monkeypatch.setattr(cpu.Cpu, "capture", capture)
-
-
-def faithful(work, outputs):
-    for static, new in zip(outputs, work(), strict=True):
-        static.copy_(new)
-
-
-def test_a_replayed_step_is_checked_against_the_eager_one(monkeypatch):
-    replaying(monkeypatch, faithful)
-    result = perform(momentum=0.9)
-    assert result.settings.graph and result.check.replay.gradients < 1e-5
-    replaying(monkeypatch, lambda work, outputs: None)
-    assert "in the replayed one" in perform().error
-
-
-def test_a_tuned_step_that_computes_something_else_gets_no_result(monkeypatch):
-    monkeypatch.setattr(tuning.torch, "compile", lambda module, **_: lambda images: 1.01 * module(images))
-    result = perform(tier="peak")
-    assert result.cause == "check" and "in the tuned one the logits" in result.error
-
-
-def test_another_model_is_held_to_the_eager_step_too(monkeypatch):
-    case = {"model": "torchvision:resnet18", "input": "cifar10", "tier": "peak", "batch": 4}
-    monkeypatch.setattr(tuning.torch, "compile", lambda module, **_: module)
-    good = perform(**case)
-    assert good.settings.channels_last and good.settings.compiled and good.check.replay.gradients < 3e-3
-    monkeypatch.setattr(tuning.torch, "compile", lambda module, **_: lambda images: 1.1 * module(images))
-    assert perform(**case).cause == "check"
 
 
 @pytest.mark.parametrize("model", ["torchvision:resnet18", "timm:test_efficientnet", "timm:test_vit"])
@@ -149,7 +59,7 @@ def test_library_models_train_and_infer(model):
     train, infer = (perform(model=model, input="cifar100", batch=4, mode=mode) for mode in ("train", "infer"))
     assert train.ok and infer.ok, (train.error, infer.error)
     assert (train.workload.input, train.workload.classes, train.score) == ((3, 32, 32), 100, None)
-    assert 2.5 < train.workload.flops_per_image / infer.workload.flops_per_image <= 3  # depthwise layers too
+    assert 2.5 < train.workload.flops_per_unit / infer.workload.flops_per_unit <= 3  # depthwise layers too
     assert 0 < infer.latency.median_ms <= infer.latency.p99_ms and train.latency is None
 
 
@@ -164,18 +74,10 @@ def test_an_untrained_deep_network_is_calibrated_so_that_it_fits_fp16():
     assert network.module.eval()(*batch.inputs).abs().max() < 100
 
 
-def test_names_read_from_the_libraries_source_are_their_registries():
-    import timm
-    import torchvision
-
-    assert names.names("torchvision") == set(torchvision.models.list_models(torchvision.models))
-    assert names.names("timm") == set(timm.list_models())
-
-
 def test_freezing_trains_only_the_head():
     whole, head = perform(), perform(freeze=True)
     assert head.ok and head.workload.version is None
-    assert head.workload.flops_per_image < 0.45 * whole.workload.flops_per_image
+    assert head.workload.flops_per_unit < 0.45 * whole.workload.flops_per_unit
 
 
 def own(tmp_path, returned, **fields):
@@ -200,7 +102,7 @@ def own(tmp_path, returned, **fields):
 def test_a_users_own_model_is_measured_at_the_batch_asked_for(tmp_path, returned):
     result = own(tmp_path, returned, batch=12)
     assert result.ok, result.error
-    assert result.workload.input[0] == 7 and all(block.images % 12 == 0 for block in result.blocks)
+    assert result.workload.input[0] == 7 and all(block.count % 12 == 0 for block in result.blocks)
 
 
 @pytest.mark.parametrize(
@@ -223,14 +125,14 @@ def test_a_batch_that_would_swap_the_host_is_refused_with_one_that_fits(monkeypa
     refused = perform(batch=65536)
     assert refused.cause == "memory" and "Try -bs 128 " in refused.error
     trials = perform(action="search", batch=None).trials
-    assert trials[-1].batch <= 256 and all(trial.images_per_s for trial in trials[:-1])
+    assert trials[-1].batch <= 256 and all(trial.rate for trial in trials[:-1])
 
 
 @cuda
 @pytest.mark.parametrize("dtype", ["FP32", "FP16"])
 def test_on_a_gpu_the_step_is_replayed_and_checked(dtype):
     result = perform(backend="cuda", dtype=dtype, batch=64)
-    assert result.settings.graph and result.check.replay.logits < TOLERANCES[dtype][0]
+    assert result.settings.graph and result.check.replay.logits < TOLERANCES[dtype].logits
 
 
 @cuda
@@ -260,7 +162,7 @@ def test_a_short_last_batch_is_not_compiled_on_the_clock(monkeypatch, photos):
     monkeypatch.setattr(torch, "compile", lambda module, **_: lambda x: (sizes.add(len(x)), module(x))[1])
     data = {"data": Loading(name="photos", workers=0), "epochs": 1, "diagnose": False}
     result = perform(open_dataset(photos), tier="peak", batch=16, **data)
-    assert result.settings.compiled and stats.total(result.blocks).images % 16 and sizes == {16}
+    assert result.settings.compiled and stats.total(result.blocks).count % 16 and sizes == {16}
 
 
 @pytest.mark.parametrize("graph", [False, True])
@@ -280,7 +182,7 @@ def test_a_short_block_does_not_shorten_the_deadline_of_the_next(monkeypatch):
     deadlines = []
     seconds = iter([100.0, 1.0, 100.0, 1.0])
     monkeypatch.setattr(Alone, "combine", lambda self, block: replace(block, seconds=next(seconds)))
-    monkeypatch.setattr(Rig, "stage", lambda self, name, *more, **_: deadlines.extend(more[:1] if more[1:] else ()))
+    monkeypatch.setattr(Context, "stage", lambda self, name, *limit, **more: deadlines.extend(limit if more else ()))
     assert perform(tier="classic", size_mb=1, epochs=2, batch=80).ok
     assert len(deadlines) == 4 and min(deadlines) > 100
 

@@ -81,13 +81,13 @@ function entry(row, top) {
 }
 
 function details(row) {
-  const runs = row.runs.map(([file, score, interval, date, platform, host, torch, note]) =>
+  const runs = row.runs.map(([file, score, interval, date, platform, host, torch, note, checked]) =>
     element(
       "li",
       {},
       element("b", {}, figure(score)),
       interval !== null && ` \u00b1${interval.toFixed(2)}%`,
-      ` \u00b7 ${dotted(date, platform, host, torch && `torch ${torch}`, note)} \u00b7 `,
+      ` \u00b7 ${dotted(date, platform, host, torch && `torch ${torch}`, note, `checked against float64: ${checked}`)} \u00b7 `,
       element("a", { href: file }, "Raw file"),
     ),
   );

@@ -13,7 +13,7 @@ from insights.results.stats import WORTHWHILE
 from insights.worker import feeds
 from insights.worker.data import pipeline
 from insights.worker.data.feed import Feed
-from insights.worker.rig import Rig
+from insights.worker.model import Model
 from insights.worker.step import Step
 
 BRIEF_SECONDS = 0.5
@@ -22,82 +22,84 @@ MOST_WORKERS = 32
 CACHED_BATCHES = 2
 
 
-def _stages(rig: Rig, step: Step, sample: torch.Tensor) -> Diagnosis:
+def _stages(model: Model, step: Step, sample: torch.Tensor) -> Diagnosis:
     """The device alone, and the copy of one batch alone."""
 
     def gigabytes_a_second(tensor: torch.Tensor) -> float:
         def copy() -> int:
-            tensor.to(rig.device, non_blocking=True)
+            tensor.to(model.context.device, non_blocking=True)
             return len(tensor)
 
-        return rig.timer.rate(copy, BRIEF_SECONDS / 2) * tensor[0].nbytes / 1e9
+        return model.context.timer.rate(copy, BRIEF_SECONDS / 2) * tensor[0].nbytes / 1e9
 
-    rig.stage("Timing the device and the copy alone")
-    alone = feeds.work(step, itertools.repeat(rig.noise(rig.batch)))
+    model.context.stage("Timing the device and the copy alone")
+    alone = feeds.work(step, itertools.repeat(model.noise()))
     return Diagnosis(
-        device_images_per_s=rig.timer.rate(alone, min(2 * BRIEF_SECONDS, rig.case.seconds)),
+        device_images_per_s=model.context.timer.rate(alone, min(2 * BRIEF_SECONDS, model.context.case.seconds)),
         bytes_per_image=sample[0].nbytes,
-        copy_pinned_gb_s=gigabytes_a_second(sample.pin_memory()) if rig.backend.pins_memory else None,
-        copy_pageable_gb_s=None if rig.info.is_host else gigabytes_a_second(sample),
+        copy_pinned_gb_s=gigabytes_a_second(sample.pin_memory()) if model.context.backend.pins_memory else None,
+        copy_pageable_gb_s=None if model.context.info.is_host else gigabytes_a_second(sample),
     )
 
 
-def of_copies(rig: Rig, step: Step) -> Diagnosis:
-    return _stages(rig, step, rig.noise(rig.batch).inputs[0].cpu())
+def of_copies(model: Model, step: Step) -> Diagnosis:
+    return _stages(model, step, model.noise().inputs[0].cpu())
 
 
-def useful_workers(source: Feed) -> int:
-    room = pipeline.most_workers(3 * source.side**2 * source.rig.batch)
+def useful_workers(feed: Feed) -> int:
+    room = pipeline.most_workers(3 * feed.side**2 * feed.context.batch)
     return min(host.cores(), MOST_WORKERS, room)
 
 
-def of_dataset(rig: Rig, step: Step, source: Feed, together: float) -> Diagnosis:
-    found = _stages(rig, step, torch.randint(256, (rig.batch, *rig.network.shape), dtype=torch.uint8))
-    if not len(source.uncached):
+def of_dataset(model: Model, step: Step, feed: Feed, together: float) -> Diagnosis:
+    found = _stages(model, step, torch.randint(256, (model.context.batch, *model.network.shape), dtype=torch.uint8))
+    if not len(feed.uncached):
         return found
-    seconds = min(LOADER_SECONDS, rig.case.seconds / 4)
+    seconds = min(LOADER_SECONDS, model.context.case.seconds / 4)
 
     def loader_alone(workers: int) -> LoaderTrial:
-        rig.stage(f"Timing the loader alone with --workers {workers}")
-        batches = iter(source.loader(source.uncached, workers, endless=True))
-        speed = rig.timer.rate(lambda: len(next(batches)[1]), seconds, multiple=max(1, workers))
+        model.context.stage(f"Timing the loader alone with --workers {workers}")
+        batches = iter(feed.loader(feed.uncached, workers, endless=True))
+        speed = model.context.timer.rate(lambda: len(next(batches)[1]), seconds, multiple=max(1, workers))
         return LoaderTrial(workers=workers, images_per_s=speed)
 
-    most = useful_workers(source)
-    others = sorted({most // 2, most} - {0, source.workers})
-    trials = tuple(map(loader_alone, [source.workers, *others]))
-    found = replace(found, loader=trials, fits_page_cache=_fits_page_cache(source))
+    most = useful_workers(feed)
+    others = sorted({most // 2, most} - {0, feed.workers})
+    trials = tuple(map(loader_alone, [feed.workers, *others]))
+    found = replace(found, loader=trials, fits_page_cache=_fits_page_cache(feed))
     if found.device_images_per_s < WORTHWHILE * together:
         return found
 
     # The fewest workers that keep the device fed with room to spare, or else the fastest count.
     ample = [trial for trial in trials if trial.images_per_s >= 1.25 * found.device_images_per_s]
     best = min(ample, key=lambda t: t.workers) if ample else max(trials, key=lambda t: t.images_per_s)
-    if best.workers != source.workers:
-        rig.stage(f"Timing all together with --workers {best.workers}")
-        work = feeds.work(step, source.batches(endless=True, workers=best.workers))
-        speed = rig.timer.rate(work, 2 * seconds, multiple=max(1, best.workers))
+    if best.workers != feed.workers:
+        model.context.stage(f"Timing all together with --workers {best.workers}")
+        work = feeds.work(step, feed.batches(endless=True, workers=best.workers))
+        speed = model.context.timer.rate(work, 2 * seconds, multiple=max(1, best.workers))
         found = replace(found, best=LoaderTrial(workers=best.workers, images_per_s=speed))
         del work  # which stops its workers
-    if rig.case.cache == "none":
-        found = replace(found, cached_images_per_s=_cached_speed(rig, step, source))
+    if model.context.case.cache == "none":
+        found = replace(found, cached_images_per_s=_cached_speed(model, step, feed))
     return found
 
 
-def _cached_speed(rig: Rig, step: Step, source: Feed) -> float | None:
-    sample = Feed(rig, source.images, training=source.training)
-    sample.skipped = source.skipped
-    sample.fill_cache(CACHED_BATCHES * rig.batch * 3 * source.side**2, rig.device, useful_workers(source))
+def _cached_speed(model: Model, step: Step, feed: Feed) -> float | None:
+    sample = Feed(model, feed.images, training=feed.training)
+    sample.skipped = feed.skipped
+    sample.fill_cache(
+        CACHED_BATCHES * model.context.batch * 3 * feed.side**2, model.context.device, useful_workers(feed)
+    )
     sample.uncached = sample.uncached[:0]
     work = feeds.work(step, sample.batches(endless=True))
-    return rig.timer.rate(work, min(2 * BRIEF_SECONDS, rig.case.seconds)) if sample.cached else None
+    return model.context.timer.rate(work, min(2 * BRIEF_SECONDS, model.context.case.seconds)) if sample.cached else None
 
 
-def _fits_page_cache(source: Feed) -> bool:
+def _fits_page_cache(feed: Feed) -> bool:
     """Whether the files that a run this short reads can stay in memory, so that the disk is read once at most."""
-    assert source.rig.task.dataset
+    assert feed.context.task.dataset
     sizes = []
-    for position in () if source.rig.task.dataset.train.pixels else source.uncached[:100]:
+    for position in () if feed.context.task.dataset.train.pixels else feed.uncached[:100]:
         with contextlib.suppress(OSError):
-            sizes.append(os.path.getsize(source.images.path(position)))
-    return bool(sizes) and sum(sizes) / len(sizes) * min(source.decoded, len(source.images)) < host.free_memory()
+            sizes.append(os.path.getsize(feed.images.path(position)))
+    return bool(sizes) and sum(sizes) / len(sizes) * min(feed.decoded, len(feed.images)) < host.free_memory()

@@ -11,27 +11,27 @@ from torch import Tensor, nn
 
 from insights.worker.data import pipeline
 from insights.worker.data.pipeline import Images, Loader, Order, Raw
+from insights.worker.model import Model
 from insights.worker.network import Batch
-from insights.worker.rig import Rig
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
 
 
 class Feed:
-    def __init__(self, rig: Rig, images: Images, *, training: bool) -> None:
-        assert rig.task.dataset and rig.case.data
-        self.rig, self.images, self.training = rig, images, training
-        self.size = rig.network.shape[-1]
-        self.padded = bool(rig.task.dataset.train.pixels) and self.size == pipeline.CIFAR_SIDE
+    def __init__(self, model: Model, images: Images, *, training: bool) -> None:
+        assert model.context.task.dataset and model.context.case.data
+        self.model, self.context, self.images, self.training = model, model.context, images, training
+        self.size = model.network.shape[-1]
+        self.padded = bool(model.context.task.dataset.train.pixels) and self.size == pipeline.CIFAR_SIDE
         self.side = pipeline.stored_side(self.size, self.padded)
-        self.workers = rig.case.data.workers
+        self.workers = model.context.case.data.workers
         self.decoded = 0  # by the loader, for the step
         self.skipped: dict[int, str] = {}
         self.uncached = np.random.default_rng(0).permutation(len(images))
         self._cache: Raw | None = None
         self._epochs: Loader | None = None
-        self._gain = (1 / 255 / torch.tensor(DEVIATION)).view(3, 1, 1).to(rig.device)
-        self._shift = (-torch.tensor(MEAN) / torch.tensor(DEVIATION)).view(3, 1, 1).to(rig.device)
+        self._gain = (1 / 255 / torch.tensor(DEVIATION)).view(3, 1, 1).to(model.context.device)
+        self._shift = (-torch.tensor(MEAN) / torch.tensor(DEVIATION)).view(3, 1, 1).to(model.context.device)
 
     @property
     def cached(self) -> int:
@@ -51,10 +51,10 @@ class Feed:
         images = copy.copy(self.images)
         images.transform = pipeline.transform(self.size, padded=self.padded, purpose=purpose)
         side, caching = self.side if purpose == "cache" else self.size, purpose == "cache"
-        batch = min(self.rig.batch, 64) if caching else self.rig.batch
+        batch = min(self.context.batch, 64) if caching else self.context.batch
         pipeline.require_shared_memory(workers, 3 * side * side * batch)
         order = Order(positions, shuffle=purpose == "train", endless=endless)
-        return Loader(images, order, batch, workers, pinned=self.rig.pinned and not caching, skipped=self.skipped)
+        return Loader(images, order, batch, workers, pinned=self.context.pinned and not caching, skipped=self.skipped)
 
     def fill_cache(self, room: int, place: torch.device, workers: int) -> int:
         """Decode as many images as fit in `room` bytes, and return the bytes taken."""
@@ -66,7 +66,7 @@ class Feed:
         for images, targets in self.loader(self.uncached[:wanted], workers, endless=False, purpose="cache"):
             end = filled + len(targets)
             pixels[filled:end], labels[filled:end], filled = images, targets, end
-            self.rig.stage(f"Caching images: {filled:,} of {wanted:,}")
+            self.context.stage(f"Caching images: {filled:,} of {wanted:,}")
         self.uncached = self.uncached[wanted:]
         self._cache = (pixels[:filled], labels[:filled]) if filled else None
         return wanted * each
@@ -81,10 +81,12 @@ class Feed:
             loaded = self._epochs = self._epochs or self.loader(self.uncached, workers, endless=False)
         share = self.cached / max(1, self.cached + len(self.uncached))
         mixed = _mix(self._from_cache(endless), map(self._count, loaded), share)
-        for images, labels in _whole_batches(mixed, self.rig.batch):
-            batch = Batch((self.rig.prepare(torch.addcmul(self._shift, images, self._gain)),), labels, len(labels))
+        for images, labels in _whole_batches(mixed, self.context.batch):
+            batch = Batch((self.model.prepare(torch.addcmul(self._shift, images, self._gain)),), labels, len(labels))
             yield (
-                batch.map(lambda t: torch.cat([t, t])) if self.training and len(labels) == 1 < self.rig.batch else batch
+                batch.map(lambda t: torch.cat([t, t]))
+                if self.training and len(labels) == 1 < self.context.batch
+                else batch
             )
 
     def _count(self, raw: Raw) -> Raw:
@@ -92,19 +94,19 @@ class Feed:
         return self._to_device(raw)
 
     def _to_device(self, raw: Raw) -> Raw:
-        images, labels = (tensor.to(self.rig.device, non_blocking=self.rig.pinned) for tensor in raw)
+        images, labels = (tensor.to(self.context.device, non_blocking=self.context.pinned) for tensor in raw)
         return images.float(), labels
 
     def _from_cache(self, endless: bool) -> Iterator[Raw]:
         if not self._cache:
             return
         pixels, labels = self._cache
-        pinned = self.rig.pinned and pixels.is_cpu
-        passes = math.ceil(8 * self.rig.batch / self.cached) if endless else 1
+        pinned = self.context.pinned and pixels.is_cpu
+        passes = math.ceil(8 * self.context.batch / self.cached) if endless else 1
         for _ in itertools.count() if endless else range(1):
             order = torch.cat([torch.randperm(self.cached, device=pixels.device) for _ in range(passes)])
-            whole = len(order) - (len(order) % self.rig.batch if endless else 0)
-            for chosen in order[:whole].split(self.rig.batch):
+            whole = len(order) - (len(order) % self.context.batch if endless else 0)
+            for chosen in order[:whole].split(self.context.batch):
                 taken = torch.empty(
                     len(chosen), *pixels.shape[1:], dtype=torch.uint8, device=pixels.device, pin_memory=pinned
                 )

@@ -1,7 +1,9 @@
 """A user's own model: a function that returns a module, an example input and, optionally, a loss."""
 
+import hashlib
 import importlib.util
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -12,7 +14,9 @@ import torch
 from torch import Tensor, nn
 
 from insights.errors import did_you_mean
+from insights.runner.protocol import Task
 from insights.worker.failure import Failure, summary
+from insights.worker.jobs.model import ModelJob
 from insights.worker.network import Batch, Network, first_tensor
 
 CONTRACT = "It must return (module, example_input) or (module, example_input, loss)."
@@ -49,16 +53,16 @@ class Custom(Network):
         if self._criterion and self.loss(output, self.noise(2, CPU).target).numel() != 1:
             raise Failure("error", "The loss must return one number: take the mean.")
 
-    def noise(self, images: int, device: torch.device) -> Batch:
+    def noise(self, samples: int, device: torch.device) -> Batch:
         def like(example: Tensor) -> Tensor:
             if not example.is_floating_point():  # token numbers and masks must stay valid, so they are repeated
-                return example[torch.arange(images) % len(example)].to(device)
+                return example[torch.arange(samples) % len(example)].to(device)
             draw = torch.rand if example.min() >= 0 else torch.randn
-            return draw(images, *example.shape[1:], device=device)
+            return draw(samples, *example.shape[1:], device=device)
 
-        shape = (images, *self._target.shape[1:])
+        shape = (samples, *self._target.shape[1:])
         target = torch.randint(self.classes, shape, device=device) if self.classes else torch.rand(shape, device=device)
-        return Batch(tuple(map(like, self._example)), target, images)
+        return Batch(tuple(map(like, self._example)), target, samples)
 
     def call(self, module: nn.Module, inputs: tuple[Tensor, ...]) -> Any:
         return module(**dict(zip(self._names, inputs, strict=True))) if self._names else module(*inputs)
@@ -76,7 +80,7 @@ def _required_arguments(function: Callable[..., Tensor]) -> int:
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters.values())
 
 
-def load(path: Path, name: str) -> Custom:
+def _load(path: Path, name: str) -> Custom:
     doing = f"Importing {path.name}"
     try:
         specification = importlib.util.spec_from_file_location("insights_user_model", path)
@@ -101,10 +105,35 @@ def load(path: Path, name: str) -> Custom:
         raise Failure("error", f"{doing} raised {summary(error)}. Mend {place}.") from error
 
 
-def require_classifier(network: Network, classes: int) -> None:
+def _require_classifier(network: Network, classes: int) -> None:
     """Real images need a model that takes square colour images and has an output for every class."""
     shape = network.shape
     if len(network.noise(1, CPU).inputs) != 1 or len(shape) != 3 or shape[0] != 3 or shape[1] != shape[2]:
         raise Failure("error", "With --data, the example input must be one tensor shaped (batch, 3, size, size).")
     if (network.classes or 0) < classes:
         raise Failure("error", f"The data has {classes} classes. Give the model that many outputs.")
+
+
+class CustomJob(ModelJob):
+    @classmethod
+    def build(cls, task: Task) -> Network:
+        network = _load(Path(os.fsdecode(task.source or b"")), task.case.model.rpartition(":")[2])
+        if task.dataset:
+            _require_classifier(network, len(task.dataset.classes))
+        return network
+
+    @classmethod
+    def validate(cls, task: Task) -> str:
+        """The digest covers its file, the modules beside it that it imports, and the shapes of what they built."""
+        known, path = set(sys.modules), Path(os.fsdecode(task.source or b""))
+        network = cls.build(task)
+        if task.case.freeze:
+            network.freeze()
+        files = {path}
+        for name in sys.modules.keys() - known:
+            file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
+            if file.is_relative_to(path.parent) and not {"site-packages", "dist-packages"} & set(file.parts):
+                files.add(file)
+        shapes = [network.shape, *(tuple(weight.shape) for weight in network.module.parameters())]
+        sources = b"".join(file.read_bytes() for file in sorted(files) if file.is_file())
+        return hashlib.sha256(sources + repr(shapes).encode()).hexdigest()[:16]

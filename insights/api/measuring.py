@@ -1,0 +1,151 @@
+"""Finds the device, plans and measures."""
+
+import contextlib
+import functools
+import os
+import secrets
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+import backends
+from backends import host
+from backends.device import Device
+from insights import __version__
+from insights.analysis.review import review
+from insights.datasets import Index, open_dataset
+from insights.errors import RunError, UsageError
+from insights.options import from_keywords
+from insights.results import store
+from insights.results.result import Run
+from insights.runner import discover, plan, resume
+from insights.runner.pool import Pool
+from insights.runner.privacy import scrub
+from insights.runner.protocol import Found
+from insights.runner.request import Request
+from insights.runner.session import Observer, Session
+from insights.workloads import names
+
+
+def run(**options: Any) -> Run:
+    """Measure, with the long flags as keywords. It saves only with `output=` or `resume=`.
+
+    A case that fails is a result with its `error`. Raises UsageError for bad input, and RunError if nothing can run
+    or the file cannot be written.
+    """
+    ending = measure(from_keywords(Request, options), Observer())
+    if ending.interrupted:
+        raise KeyboardInterrupt
+    if ending.unsaved:
+        raise RunError(ending.unsaved)
+    return ending.run
+
+
+def devices() -> list[Device]:
+    """Every device that can be measured here, the accelerators first."""
+    return [device for found in probe_all() for device in found.devices]
+
+
+def probe_all() -> list[Found]:
+    with contextlib.closing(Pool()) as pool:
+        return list(discover.probe(pool, backends.REGISTRY))
+
+
+@dataclass(frozen=True)
+class Ending:
+    run: Run
+    path: Path | None = None
+    interrupted: bool = False
+    unsaved: str | None = None  # why not, and where the results are instead
+
+
+def measure(request: Request, observer: Observer, folder: Path | None = None) -> Ending:
+    """`folder` takes the file if the request names no place. All that can be is checked before a worker starts."""
+    request.require_consistent()
+    earlier = resume.read(request) if request.resume else None
+    sources = resume.sources(request, earlier)
+    path = _destination(request, folder) if request.cluster.leads and not request.dry_run else None
+    models = [each.model for each in (earlier.plan if earlier else plan.typed_members(request))]
+    with contextlib.closing(Pool(["timm"] if any(map(names.may_be_timms, models)) else [], observer.echo)) as pool:
+        lookup = functools.cache(functools.partial(discover.list_models, pool, request.timeout))
+        members = plan.members(request, lookup)
+        dataset = _index(request, request.data, observer) if request.data else None
+        observer.stage("Starting PyTorch and looking for devices")
+        backend = request.backend or (earlier.machine.devices[0].backend if earlier else None)
+        found, notes = discover.choose(pool, backend, request.timeout)
+        machine = discover.machine(found)
+        if earlier:
+            resume.require_same_machine(earlier.machine, machine)
+            run = (
+                earlier if request.tolerance is None else review(replace(earlier, tolerance_percent=request.tolerance))
+            )
+        else:
+            cases, more = plan.plan(request, members, found.devices, host.cores())
+            notes += more
+            run = Run(
+                insights=__version__,
+                created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+                machine=machine,
+                suite=request.suite,
+                notes=tuple(map(scrub, notes)),
+                results=(),
+                tolerance_percent=request.tolerance,
+                plan=tuple(cases),
+            )
+        for note in notes:
+            observer.note(note)
+        if request.dry_run:
+            return Ending(run)
+        session = Session(pool, found.devices, run, path, observer, request, sources, dataset)
+        interrupted = False
+        try:
+            session.execute()
+        except KeyboardInterrupt:
+            interrupted = True
+    return Ending(session.run, path, interrupted, _rescue(session) if session.unsaved else None)
+
+
+def _destination(request: Request, folder: Path | None) -> Path | None:
+    path = request.output or request.resume
+    if path and os.path.isdir(path):
+        folder, path = path, None
+    if folder and not path:  # two runs that start in the same second still get a file each
+        path = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}.json"
+    if path:
+        store.require_writable(path)
+    if path and path.is_file() and path.stat().st_size:
+        try:
+            store.read(path)
+        except UsageError:
+            raise UsageError(f"{path} exists and is not a result file. Give -o another name.") from None
+    return path
+
+
+def _index(request: Request, data: Path, observer: Observer) -> Index:
+    index = open_dataset(
+        data,
+        file_column=request.file_column,
+        label_column=request.label_column,
+        split_column=request.split_column,
+        image_root=request.image_root,
+        progress=lambda seen: observer.stage(f"Indexing the dataset: {seen:,} entries"),
+    )
+    for note in index.notes:
+        observer.note(note)
+    return index
+
+
+def _rescue(session: Session) -> str:
+    """The destination failed after the work was done, so try the temporary folder."""
+    assert session.unsaved
+    trouble = f"Cannot write {session.path}: {session.unsaved.strerror}."
+    try:
+        spare = Path(tempfile.gettempdir(), f"insights-{time.time_ns()}.json")
+        store.write(spare, session.run)
+    except OSError:
+        return f"{trouble} The results are not saved: free some space, or choose another place with -o."
+    return f"{trouble} The results are in {spare} instead."

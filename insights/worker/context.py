@@ -1,0 +1,54 @@
+"""What any job can use: its task, its device, its fellow ranks, the timer and the channel to the command."""
+
+from typing import Any
+
+import torch
+
+from backends import host
+from backends.base import Backend
+from insights.results.result import Arithmetic
+from insights.runner import protocol
+from insights.worker.channel import Channel
+from insights.worker.ranks import Alone
+from insights.worker.timing import Timer
+
+HELPER_THREADS = 8  # beside an accelerator, the CPU only computes the reference
+
+
+class Context:
+    def __init__(self, task: protocol.Task, backend: Backend, channel: Channel, group: Alone) -> None:
+        self.task, self.case, self.spec, self.info = task, task.case, task.spec, task.device
+        self.backend, self.channel, self.group = backend, channel, group
+        self.warnings: list[str] = []
+        # Threads that outnumber the cores spin against each other, and a second's work takes a minute.
+        threads = host.threads(self.case.slots)
+        torch.set_num_threads(threads if self.info.is_host else min(threads, HELPER_THREADS))
+
+        backend.devices()  # a plug-in must load before the first backward pass, even one on the CPU
+        self.device = backend.activate(self.case.devices[group.place])
+        self.free_at_start = backend.free_memory()
+        self.arithmetic = self._set_arithmetic()
+        self.tolerances = self.spec.tolerances[self.arithmetic]
+        self.pinned = self.case.pin_memory and backend.pins_memory
+        self.set_autotune(self.case.autotune)
+        group.join(backend, self.device)
+        self.timer = Timer(backend.synchronize, group)
+
+    def _set_arithmetic(self) -> Arithmetic:
+        if self.case.tier == "classic" and self.case.dtype == "FP32":
+            return "FP32" if self.info.default_fp32 == "FP32" else "TF32-CONV"
+        self.backend.set_fp32(reduced=self.case.dtype == "TF32")
+        return self.case.dtype
+
+    def set_autotune(self, on: bool) -> None:
+        if self.backend.autotunes:
+            self.backend.set_autotune(on)
+
+    @property
+    def batch(self) -> int:
+        """This rank's share."""
+        assert self.case.batch
+        return self.case.batch // self.group.size
+
+    def stage(self, name: str, deadline: float = protocol.FIRST_STEP, **more: Any) -> None:
+        self.channel.send(protocol.Stage(name, deadline, **more))

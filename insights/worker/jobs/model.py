@@ -1,0 +1,214 @@
+"""The job of training a network, or of running inference with it."""
+
+import gc
+import itertools
+import math
+from abc import abstractmethod
+
+import torch
+from msgspec.structs import replace
+
+from insights.results.result import Check, Result, Settings
+from insights.runner.protocol import Task
+from insights.text import count
+from insights.worker import extras, feeds, model_cost, tuning
+from insights.worker.context import Context
+from insights.worker.data import diagnosis, epochs
+from insights.worker.failure import Failure
+from insights.worker.job import Job, Observation
+from insights.worker.model import SEED, Model
+from insights.worker.network import Network
+from insights.worker.observe import observe
+from insights.worker.reference import Reference
+from insights.worker.search import TRIAL_SECONDS
+from insights.worker.timing import Work
+from insights.worker.trial import Trial
+from insights.workloads.spec import MOST_SKIPPED_SHARE
+
+
+class ModelJob(Job):
+    @classmethod
+    @abstractmethod
+    def build(cls, task: Task) -> Network:
+        """On the CPU, in FP32."""
+
+    def kernels(self) -> tuning.Kernels | None:
+        """Our own, if they can take this case."""
+        return None
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        torch.manual_seed(SEED)
+        network = self.build(context.task)
+        if context.case.freeze:
+            network.freeze()
+        self.model = Model(context, network)
+        self.workload = self.model.cost.workload
+        self._reference: Reference | None = None
+        self._work: Work = lambda: None
+        self._skipped = 0
+
+    def prepare(self) -> Settings:
+        context, model, case = self.context, self.model, self.context.case
+        if not self._fits(context.batch, int((case.size_mb or 0) * 2**20) // context.group.size):
+            raise Failure("memory", self.out_of_memory())
+        self._batch = feeds.true_batch(model)
+        if context.spec.version:
+            self._reference = Reference(
+                model.network, max(1, self._batch // context.group.size), training=model.training
+            )
+            if not context.info.is_host and case.tier != "classic":
+                self._reference.start()
+        model.place()
+        self._second_batch = extras.second_batch(model, self._await_reference) if case.phase == "cold" else None
+        self._recipe = recipe = tuning.choose(model, self.kernels())
+        self._step, self._replay = tuning.prepare(model, recipe)
+        self._step.require_autocast()
+        self._await_reference()
+        return Settings(
+            arithmetic=context.arithmetic,
+            graph=recipe.graph,
+            autotune=recipe.autotune,
+            channels_last=recipe.channels_last,
+            compiled=recipe.compiled,
+            kernels=recipe.kernels is not None,
+            fused_optimizer=model.fused,
+            scaler=model.scaled,
+            learning_rate=case.learning_rate if model.training else None,
+            momentum=case.momentum if model.training else None,
+            freeze=case.freeze,
+            cache=case.cache,
+            size_mb=case.size_mb,
+            epochs=case.epochs,
+            workers=case.data.workers if case.data else None,
+            pin_memory=context.pinned if case.data or case.cache == "host" else None,
+        )
+
+    def _await_reference(self) -> None:
+        """It would compete with a timed step for the host."""
+        if self._reference:
+            self._reference.wait()
+
+    def _fits(self, batch: int, data_bytes: int = 0) -> bool:
+        """Where the device's memory is the host's, running out would swap rather than fail."""
+        return not self.context.info.shares_host_memory or self.model.cost.fits(batch, self._free - data_bytes)
+
+    @property
+    def _free(self) -> int:
+        return self.context.free_at_start // (self.context.case.slots if self.context.info.shares_host_memory else 1)
+
+    def out_of_memory(self) -> str:
+        return model_cost.out_of_memory(self.context.case, self.model.cost, self._free)
+
+    def step(self) -> int | None:
+        return self._work()
+
+    def run(self, trial: Trial, draft: Result) -> Result:
+        model, step, case = self.model, self._step, self.context.case
+        draft = replace(draft, batch=self._batch, second_batch_seconds=self._second_batch)
+        if self._batch != case.batch:
+            held = count(self._batch, "image")
+            self.context.warnings.append(f"The data holds only {held}, so the batch is not {case.batch}. Raise -s.")
+        if case.data:
+            result = epochs.train(model, step, trial, draft)
+        elif case.tier == "classic":
+            batches, images = feeds.classic(model)
+            self._work = feeds.work(feeds.reading_loss(step), batches)
+            trial.begin(draft)
+            trial.time(self.step, images)
+            result = trial.end()
+        else:
+            self._work = feeds.synthetic(model, step)
+            result = super().run(trial, draft)
+            if case.cache == "host" and case.diagnose:
+                result = replace(result, diagnosis=diagnosis.of_copies(model, step))
+        if case.ranks:
+            extras.require_equal_weights(model)
+        return result if model.training or case.phase else replace(result, latency=extras.latency(model, step))
+
+    def begin(self) -> None:
+        self._weights_before, self._skipped_before = self._fingerprint(), self._step.skipped()
+
+    def _fingerprint(self) -> torch.Tensor:
+        """Some numbers of every weight that is trained."""
+        return torch.cat([torch.zeros(0), *(w.detach().flatten()[:256].cpu().float() for w in self._step.weights)])
+
+    def inspect(self) -> bool:
+        before, self._skipped = self._skipped, self._step.skipped()
+        if self.model.training:
+            name, finite = "loss", math.isfinite(self._step.loss.item())
+        else:
+            name, finite = "output", bool(self._step.logits.cpu().float().isfinite().all())
+        if not finite:
+            fix = "Try -dt BF16 or FP32" if "FP16" in self.context.case.dtype else "Suspect the model, or the device"
+            raise Failure("check", f"The {name} is not finite (NaN or infinite). {fix}.", check=Check(passed=False))
+        return self._skipped == before
+
+    def end(self, steps: int) -> Check:
+        if not self.model.training:
+            return Check(passed=True, steps=steps, replay=self._replay)
+        weights, skipped = self._fingerprint(), self._step.skipped() - self._skipped_before
+        moved = not torch.equal(weights, self._weights_before)
+        problem = None
+        if skipped > MOST_SKIPPED_SHARE * steps:
+            problem = f"The loss scaler skipped {skipped} of {steps} steps. Run longer, or try -dt BF16 or FP32."
+        elif not weights.isfinite().all():
+            problem = "The weights are no longer finite: the gradients are wrong, or overflow. Try -dt BF16 or FP32."
+        elif not moved:
+            problem = "The weights did not move, so nothing was trained. Try -dt FP32 to narrow it down."
+        check = Check(
+            passed=problem is None,
+            loss=max(-1e24, min(1e24, self._step.loss.item())),
+            weights_moved=moved,
+            steps=steps,
+            skipped_steps=skipped if self._step.scaler else None,
+            replay=self._replay,
+        )
+        if problem:
+            raise Failure("check", problem, check=check)
+        return check
+
+    def peak_memory(self) -> int | None:
+        peak = super().peak_memory()
+        return None if peak is None else peak + self._step.replay_bytes
+
+    def reference(self) -> Observation | None:
+        return self._reference.result() if self._reference else None
+
+    def reset(self) -> None:
+        assert self._reference
+        self._step.restore((*self._reference.module.parameters(), *self._reference.module.buffers()))
+
+    def observe(self) -> Observation:
+        assert self._reference
+        batch = self._reference.batch(self.context.device).map_inputs(self.model.prepare)
+        return observe(self._step, batch, self.reset, update=True)
+
+    def extend(self, result: Result) -> Result:
+        context, case = self.context, self.context.case
+        del self._step, self._work  # the graph's memory is needed for what follows
+        self._release_memory()
+        if case.ranks:
+            return replace(result, scaling=extras.scaling(self.model))
+        brief = self._recipe.graph or context.timer.step_seconds < extras.SLOW_STEP_SECONDS
+        if case.tier == "base" and context.spec.defines(case) and not case.phase and brief:
+            return replace(result, eager_rate=extras.eager_rate(self.model))
+        return result
+
+    def _release_memory(self) -> None:
+        self.model.network.module.zero_grad()
+        gc.collect()
+        self.context.backend.release_memory()
+
+    def rate_at(self, batch: int) -> float | str:
+        context, model = self.context, self.model
+        self._release_memory()
+        if not self._fits(batch):
+            return "not tried: it would not fit in free memory"
+        model.place()
+        step, example = model.step(), model.noise(batch)
+        if tuning.choose(model, None).graph:
+            with tuning.trying(context, "graph"):
+                step.capture(context.backend, example)
+        context.stage(f"Trying batch {batch}")
+        return context.timer.rate(feeds.work(step, itertools.repeat(example)), TRIAL_SECONDS)

@@ -1,0 +1,46 @@
+"""Reads what one step of a model computed, from a state that can be restored."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from insights.worker.check import relative
+from insights.worker.job import Observation
+from insights.worker.network import Batch
+from insights.worker.step import Step
+
+
+def _on_host(tensor: Tensor) -> Tensor:
+    return tensor.detach().to("cpu", copy=True)
+
+
+def snapshot(module: nn.Module) -> list[Tensor]:
+    return [_on_host(tensor) for tensor in (*module.parameters(), *module.buffers())]
+
+
+def observe(step: Step, batch: Batch, reset: Callable[[], None], *, seed: int = 0, update: bool = False) -> Observation:
+    """One step that the scaler does not skip, from the present state, to which `reset` returns."""
+    before = list(map(_on_host, step.weights)) if update else []
+    while True:
+        skipped = step.skipped()
+        torch.manual_seed(seed)
+        step(batch)
+        if step.skipped() == skipped:
+            break
+        reset()
+    gradients = [torch.zeros(1) if each is None else _on_host(each).float() for each in step.gradients()]
+    error = _update_error(step, before, gradients) if before else None
+    return Observation(_on_host(step.logits).double(), gradients, error)
+
+
+def _update_error(step: Step, before: list[Tensor], gradients: list[Tensor]) -> float:
+    """Against SGD's first step, rounded as the weights are: at our rate most of a half-precision update is lost."""
+    assert step.optimizer
+    differences, sizes = [], []
+    for old, gradient, new in zip(before, gradients, step.weights, strict=True):
+        wanted = old.float().add(gradient, alpha=-step.optimizer.defaults["lr"]).to(old.dtype).float()
+        differences.append(float((_on_host(new) - wanted).norm()))
+        sizes.append(float((wanted - old).norm()))
+    return relative(math.hypot(*differences), math.hypot(*sizes))

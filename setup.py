@@ -1,0 +1,8 @@
+"""Packages the leaderboard's submissions, which have their one home outside the package."""
+
+from setuptools import find_namespace_packages, setup
+
+setup(
+    packages=[*find_namespace_packages(include=["insights*", "backends*"]), "insights.data.results"],
+    package_dir={"insights.data.results": "leaderboard/submissions"},
+)

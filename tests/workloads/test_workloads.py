@@ -1,0 +1,66 @@
+"""A workload is a spec and a job, registered by name and version."""
+
+import json
+from pathlib import Path
+
+import builders
+import copying
+import jsonschema
+import pytest
+from msgspec.structs import replace
+
+import insights
+from insights import workloads
+from insights.cli import main
+from insights.results import formats, store
+
+TOY = ("-d", "cpu", "-mt", "toy", "--seconds", 0.1)
+
+
+@pytest.fixture
+def toy(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(Path(copying.__file__).parent))
+    monkeypatch.setitem(workloads.SPECS, ("toy", 1), copying.SPEC)
+
+
+def test_a_workload_of_another_unit_runs_saves_shows_and_compares(toy, capsys):
+    assert main([*TOY, "-o", Path("a.json")]) == 0
+    assert "bytes/s on" in capsys.readouterr().out.splitlines()[0]
+    document = json.loads(Path("a.json").read_text())
+    (saved,) = document["results"]
+    assert (document["format"], saved["unit"], saved["images_per_s"], saved["check"]["batch"]) == (2, "bytes", None, 16)
+    assert saved["rate"] == pytest.approx(
+        1 / (sum(b["seconds"] for b in saved["blocks"]) / sum(b["count"] for b in saved["blocks"]))
+    )
+    jsonschema.validate(document, formats.schema())
+
+    run = insights.load("a.json")
+    slower = tuple(replace(block, seconds=2 * block.seconds) for block in run.results[0].blocks)
+    store.write(Path("b.json"), replace(run, results=(workloads.derive(replace(run.results[0], blocks=slower)),)))
+    assert [row.speedup for row in insights.compare(run, "b.json").rows] == pytest.approx([1, 0.5])
+    for words in (["show", "a.json"], ["compare", "a.json", "b.json", "--job", 1e9]):
+        for form in ("table", "markdown", "html"):
+            assert main([*words, "--format", form]) == 0
+            text = capsys.readouterr().out.lower()
+            assert "bytes" in text and "image" not in text
+
+
+def test_it_is_checked_like_any_other_and_refuses_what_it_lacks(toy, monkeypatch):
+    monkeypatch.setenv("COPYING_FAULT", "1")
+    (result,) = insights.run(model="toy", device="cpu", seconds=0.05).results
+    assert (result.cause, result.rate) == ("check", None)
+    for flags in (["--tier", "peak"], ["--mode", "train"], ["--input", "cifar10"], ["--freeze"]):
+        assert main([*TOY, *flags]) == 2
+
+
+def test_raising_a_version_keeps_older_submissions_in_a_ranking_of_their_own(monkeypatch, tmp_path, capsys):
+    second = replace(workloads.SCORE, version=2, parameters=1000)
+    monkeypatch.setitem(workloads.SPECS, ("resnet50", 2), second)
+    old, new = builders.run(builders.result(5000)), builders.run(builders.result(4000, workload=second.workload))
+    store.write(tmp_path / "old.json", old)
+    store.write(tmp_path / "new.json", new)
+    assert main(["validate", tmp_path]) == 0 and main(["leaderboard", tmp_path]) == 0
+    out = capsys.readouterr().out.partition("base FP16")[2]
+    assert out.index("40,000") < out.index("base-v1 FP16") < out.index("50,000")
+    assert insights.compare(old, new).means[1].speedup is None
