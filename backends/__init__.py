@@ -13,6 +13,7 @@ REGISTRY = {
     "mps": "Apple",
     "xpu": "Intel",
     "npu": "Huawei",
+    "xla": "Google",
     "cpu": "any CPU",
 }
 HOST = "cpu"

@@ -39,8 +39,9 @@ class Backend(ABC):
     # What its faster recipes may use.
     autotunes: ClassVar[bool] = False
     channels_last: ClassVar[bool] = True
-    graphs: ClassVar[bool] = False  # `capture` works, dependably
+    graphs: bool = False  # it has `capture`. Known once `devices` was called
     pins_memory: ClassVar[bool] = True
+    traces: ClassVar[bool] = False  # it compiles whatever it is given, anew for each shape, and takes no torch.compile
 
     @property
     def api(self) -> Any:
@@ -63,11 +64,18 @@ class Backend(ABC):
         self.api.set_device(index)
         return torch.device(self.torch_type, index)
 
+    def launch(self) -> None:  # noqa: B027
+        """A step is complete. A device that `traces` starts on it now."""
+
+    def compilations(self) -> int:
+        """How many programs a device that `traces` has compiled."""
+        return 0
+
     def synchronize(self) -> None:
         """Return once the device has finished everything that it was given."""
         self.api.synchronize()
 
-    def free_memory(self) -> int:
+    def free_memory(self) -> int | None:
         return int(self.api.mem_get_info()[0])
 
     def peak_memory(self) -> int | None:
@@ -89,6 +97,10 @@ class Backend(ABC):
     def set_autotune(self, on: bool) -> None:
         """Only where `autotunes`."""
         torch.backends.cudnn.benchmark = on
+
+    def has_fused(self, optimizer: str) -> bool:
+        """Whether torch's fused sgd or adamw is worth a trial here. One that runs on the host would pass that trial."""
+        return True
 
     def capture(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
         """Only where `graphs`: a function that replays `work`, and the tensors that each replay fills anew."""

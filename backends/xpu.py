@@ -50,7 +50,7 @@ class Xpu(Backend):
         # The driver's own figure is missing on integrated GPUs, and ignores our allocations on some others.
         ours = int(torch.xpu.get_device_properties().total_memory - torch.xpu.memory_reserved())
         try:
-            return min(ours, super().free_memory())
+            return min(ours, int(torch.xpu.mem_get_info()[0]))
         except (RuntimeError, AttributeError):
             return ours
 

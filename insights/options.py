@@ -103,6 +103,14 @@ def path(text: str) -> Path:
     return Path(os.path.expanduser(text))
 
 
+def codec(text: str) -> str:
+    try:
+        "".encode(text)
+    except (LookupError, ValueError):
+        raise argparse.ArgumentTypeError(f"{text!r} is no text encoding. Give one such as utf-8 or gbk") from None
+    return text
+
+
 def choice(*choices: str) -> Callable[[str], str]:
     """One of these, in any letter case."""
     known = {name.casefold(): name for name in choices}

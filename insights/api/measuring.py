@@ -132,6 +132,7 @@ def _index(request: Request, data: Path, observer: Observer) -> Index:
         label_column=request.label_column,
         split_column=request.split_column,
         image_root=request.image_root,
+        encoding=request.encoding,
         progress=lambda seen: observer.stage(f"Indexing the dataset: {seen:,} entries"),
     )
     for note in index.notes:

@@ -24,6 +24,7 @@ def open_dataset(
     label_column: str | None = None,
     split_column: str | None = None,
     image_root: Path | None = None,
+    encoding: str | None = None,
     progress: Callable[[int], None] = lambda seen: None,
 ) -> Index:
     """Index class folders, CIFAR or a CSV. `progress` is called now and then with the entries seen so far."""

@@ -78,7 +78,7 @@ def choose(pool: Pool, named: str | None, timeout: float | None) -> tuple[protoc
         raise UsageError(f"There is no {named} device. {advice} What can run here: -d {', -d '.join(others)}.")
     notes: list[str] = []
     for found in probe(pool, backends.REGISTRY, timeout):
-        if found.devices:
+        if found.devices and not found.devices[0].stand_in:
             if found.backend == backends.HOST:
                 notes.insert(0, "No accelerator was found, so this measures the CPU. The devices command says why.")
             return found, notes

@@ -107,6 +107,7 @@ def plan(
                     freeze=request.freeze,
                     labels=request.labels,
                     shrink=not (request.batches or listed or request.thermal),  # phases compare only at one batch
+                    without=("graph",) if request.no_graph else (),
                     notes=dtypes[dtype],
                 )
                 _require_possible(case, chosen)

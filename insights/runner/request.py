@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import backends
 from insights.errors import UsageError
-from insights.options import choice, flag, number, path, several, whole
+from insights.options import choice, codec, flag, number, path, several, whole
 from insights.results.case import INPUTS, PRECISIONS, Cache, Input, Loading, Precision, Scaler, Tier
 from insights.runner.cluster import Cluster, find_cluster
 from insights.text import plain
@@ -62,6 +62,7 @@ class Request:
         "auto", "--scaler", type=choice(*get_args(Scaler)), metavar="WHEN",
         help="loss scaling: auto (default: for FP16), on or off")
     cudnn: bool = _work(False, "-cudnn", "--cudnn_benchmark", help="let cuDNN or MIOpen try its algorithms first")
+    no_graph: bool = _work(False, "--no-graph", help="run every step eagerly, not as a replayed graph")
     freeze: bool = _work(False, "--freeze", help="train only the model's head")
 
     device: str | None = _device(
@@ -104,6 +105,7 @@ class Request:
     file_column: str | None = _data(None, "--file-column", type=str, metavar="NAME", help="the CSV's file names")
     label_column: str | None = _data(None, "--label-column", type=str, metavar="NAME", help="its labels")
     split_column: str | None = _data(None, "--split-column", type=str, metavar="NAME", help="its train or validation")
+    encoding: str | None = _data(None, "--encoding", type=codec, metavar="NAME", help="its text encoding, such as gbk")
     image_root: Path | None = _data(None, "--image-root", type=path, metavar="DIR", help="where its names start from")
 
     nnodes: int = _machines(1, "--nnodes", type=whole(1, 4096), metavar="N", help="machines that train together")
@@ -154,9 +156,10 @@ class Request:
 
     def _require_consistent_work(self) -> None:
         classic = "classic" in self.tiers
-        about_data = (self.workers, self.file_column, self.label_column, self.split_column, self.image_root)
+        columns = (self.file_column, self.label_column, self.split_column)
+        about_data = (self.workers, self.image_root, self.encoding, *columns)
         if not self.data and any(value is not None for value in about_data):
-            raise UsageError("--workers, --image-root and the column flags describe real images. Add --data PATH.")
+            raise UsageError("--workers, --image-root, --encoding and the column flags need --data PATH. Add that.")
         if self.pin_memory and self.no_pin_memory:
             raise UsageError("Give --pin-memory or --no-pin-memory, not both.")
         if self.manual and not classic:

@@ -13,7 +13,7 @@ from insights.workloads import names
 
 # Options that say where things are or how to report, and so leave a file's cases as they are.
 _ALLOWED = {"resume", "output", "timeout", "no_sensors", "dry_run", "tolerance", "suite", "thermal", "device"}
-_ALLOWED |= {"data", "file_column", "label_column", "split_column", "image_root"}
+_ALLOWED |= {"data", "file_column", "label_column", "split_column", "image_root", "encoding"}
 
 
 def read(request: Request) -> Run:

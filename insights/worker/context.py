@@ -19,14 +19,14 @@ class Context:
     def __init__(self, task: protocol.Task, backend: Backend, channel: Channel, group: Alone) -> None:
         self.task, self.case, self.spec, self.info = task, task.case, task.spec, task.device
         self.backend, self.channel, self.group = backend, channel, group
-        self.warnings: list[str] = []
+        self.warnings: list[str] = [self.info.stand_in] if self.info.stand_in else []
         # Threads that outnumber the cores spin against each other, and a second's work takes a minute.
         threads = host.threads(self.case.slots)
         torch.set_num_threads(threads if self.info.is_host else min(threads, HELPER_THREADS))
 
         backend.devices()  # a plug-in must load before the first backward pass, even one on the CPU
         self.device = backend.activate(self.case.devices[group.place])
-        self.free_at_start = backend.free_memory()
+        self.free_at_start = backend.free_memory()  # None if the driver will not say
         self.arithmetic = self._set_arithmetic()
         self.tolerances = self.spec.tolerances[self.arithmetic]
         self.pinned = self.case.pin_memory and backend.pins_memory
