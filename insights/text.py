@@ -20,6 +20,11 @@ def figure(value: float | None) -> str:
     return f"{value:,.{0 if size >= 100 else 1 if size >= 10 else 2 if size >= 1 else 3}f}"
 
 
+def interval(percent: float | None, digits: int) -> str:
+    """Half of one, in percent. Beyond a half it only says that the figure is unsure."""
+    return "" if percent is None else "over 50" if percent > 50 else f"{percent:.{digits}f}"
+
+
 def memory(size: float | None) -> str:
     if size is None:
         return "-"

@@ -123,6 +123,16 @@ class Line:
 
 def perform(dataset=None, source=None, backend="cpu", action="measure", **fields):
     """A case's result, or the worker's last word where there is no result to make."""
+    recording = _record(dataset, source, backend, action, fields)
+    return recording.result() if action == "measure" else recording.outcome
+
+
+def outcome(**fields):
+    """The worker's last word on a case."""
+    return _record(None, None, "cpu", "measure", fields).outcome
+
+
+def _record(dataset, source, backend, action, fields):
     import backends
     from insights.worker import serve
 
@@ -133,7 +143,6 @@ def perform(dataset=None, source=None, backend="cpu", action="measure", **fields
     draft = Result(status="failed", unit=spec.unit, devices=(describe(device),), **shared)
     task = protocol.Task(action, case, spec, device, draft, source and os.fsencode(source), dataset)
     recording = Recording(task, list)
-    outcome = serve.perform(task, Line(recording))
-    recording.hear(outcome)
-    recording.outcome = outcome
-    return recording.result() if action == "measure" else outcome
+    recording.outcome = serve.perform(task, Line(recording))
+    recording.hear(recording.outcome)
+    return recording

@@ -97,12 +97,15 @@ def _assumptions(comparison: Comparison) -> Iterator[str]:
 
 
 def _hosts(comparison: Comparison) -> Iterator[str]:
-    waiting = {device.name: None for device, *pair in _ratios(comparison) if any(e.waits_for_host for e in pair)}
-    if waiting:
-        yield (
-            f"For {listing(waiting, 3)}, a ratio measures the host too: in an eager loop, as in classic, or with a "
-            "loader, a fast device waits for its CPU. To judge the devices alone, use --only base on synthetic runs."
-        )
+    sides: dict[tuple[str, bool | None], None] = {}
+    for device, entry, baseline in _ratios(comparison):
+        sides |= {(device.name, entry.waits_for_host): None, (comparison.baseline.name, baseline.waits_for_host): None}
+    for waits, words in ((True, "waited"), (None, "may have waited")):
+        if names := [name for name, found in sides if found is waits]:
+            yield (
+                f"{listing(names, 3)} {words} for its host's CPU, so a ratio measures the host too. "
+                "To judge the device alone, measure it in the base tier on synthetic data, with a larger -bs."
+            )
 
 
 def _gaps(comparison: Comparison) -> Iterator[str]:

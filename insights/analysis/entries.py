@@ -26,15 +26,11 @@ class Entry:
     conditions: dict[str, str] = field(default_factory=dict)  # may differ across a ratio, but the reader should know
     repeats: int = 1
     noun: str = IMAGES
+    waits_for_host: bool | None = False  # None: it ran eagerly or from a loader, and did not measure that
 
     @cached_property
     def work(self) -> Key:
         return self.key.work
-
-    @property
-    def waits_for_host(self) -> bool:
-        """The host is a condition only for an accelerator that runs eagerly or from a loader."""
-        return "host" in self.conditions
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +60,14 @@ def measured(run: Run, result: Result) -> Entry:
     settings, machine = result.settings, run.machine
     assert settings and result.rate  # every result marked ok has them
     conditions = {"torch": machine.libraries.get("torch"), "driver": machine.driver}
-    if result.devices[0].threads is None and (not settings.graph or (result.dataset and settings.cache != "device")):
+    waits = result.host_limited
+    if result.dataset and settings.cache != "device" and not result.devices[0].threads:
+        waits = result.diagnosis.limit != "device" if result.diagnosis and result.diagnosis.limit else None
+    if waits is not False:
         conditions["host"] = f"{machine.cpu} with {count(machine.cores, 'core')}"
     known = {name: value for name, value in conditions.items() if value is not None}
     figures = (result.rate, result.score, result.interval_percent, result.watts)
-    return Entry("measured", Key.of(result), *figures, conditions=known, noun=result.noun)
+    return Entry("measured", Key.of(result), *figures, conditions=known, noun=result.noun, waits_for_host=waits)
 
 
 def published(figure: Figure) -> Entry:

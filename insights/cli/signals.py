@@ -1,7 +1,8 @@
-"""Ctrl-C, SIGTERM and a closed terminal all end a command in the same, orderly way."""
+"""Ctrl-C, SIGTERM and a closed terminal all end a command in the same, orderly way. Ctrl-Z stops all of it."""
 
 import contextlib
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 
@@ -21,8 +22,24 @@ def interruptible() -> Iterator[None]:
 
     for number in numbers:
         signal.signal(number, interrupt)
+    if names and sys.platform != "win32" and signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL:
+        before[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, _suspend)
     try:
         yield
     finally:
-        for number in numbers:
-            signal.signal(number, before[number])
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _suspend(*_: object) -> None:
+    """Workers have process groups of their own, which Ctrl-Z does not reach."""
+    import psutil
+
+    workers = psutil.Process().children(recursive=True)
+    for worker in workers:
+        with contextlib.suppress(psutil.Error):
+            worker.suspend()
+    psutil.Process().suspend()
+    for worker in workers:
+        with contextlib.suppress(psutil.Error):
+            worker.resume()

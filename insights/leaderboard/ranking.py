@@ -70,7 +70,8 @@ class Board:
         platform = ", driver ".join(filter(None, (machine.os, machine.driver)))
         setup = ", ".join([*_hardware(result), *key.setup_words()])
         standing = _standing(result.device_name, device.vendor, device.architecture, key, setup, _system(machine.os))
-        row = (standing, key.without("cache"), device.backend)
+        # In base, an eager step that its host kept up with is as good as a replayed one.
+        row = (standing, key.without("cache", "graph", "host_limited"), device.backend)
         self._first[row] = standing
         self._reports[row].append(
             Report(

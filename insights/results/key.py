@@ -14,6 +14,7 @@ SETUP = {
     "batch": "batch",
     "scaler": "loss scaling",
     "graph": "graph replay",
+    "host_limited": "waiting for the host",
     "kernels": "our kernels",
     "compiled": "torch.compile",
     "channels_last": "channels_last",
@@ -50,6 +51,7 @@ class Key(NamedTuple):
     batch: int | None = None
     scaler: bool | None = None
     graph: bool | None = None
+    host_limited: bool | None = None
     kernels: bool | None = None
     compiled: bool | None = None
     channels_last: bool | None = None
@@ -76,7 +78,8 @@ class Key(NamedTuple):
             cache=settings.cache,
             parameters=workload.parameters,
             version=workload.version,
-            **{name: getattr(settings, name) for name in SETUP if name != "batch"},
+            host_limited=result.host_limited,
+            **{name: getattr(settings, name) for name in SETUP if hasattr(settings, name)},
         )
 
     def without(self, *names: str) -> "Key":
@@ -97,8 +100,10 @@ class Key(NamedTuple):
         words = []
         if self.size_mb:
             words.append(f"{self.size_mb:g} MB, {count(self.epochs or 0, 'epoch')}")
-        if self.tier == "base" and self.graph:
-            words.append("graph replay")
+        if self.host_limited:
+            words.append("host-limited")
+        elif self.host_limited is None and self.tier == "base":
+            words.append("perhaps host-limited")
         if self.tier == "peak":
             words.append("our kernels" if self.kernels else "torch.compile" if self.compiled else "not compiled")
             if not self.graph:

@@ -74,6 +74,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     input: tuple[Count, ...]  # the shape of one sample
     classes: PositiveCount | None = None
     parameters: Count
+    units_per_sample: PositiveCount = 1  # a sequence is many tokens
     flops_per_unit: Count | None = None  # convolutions and matrix products, two a multiply-add
 
 
@@ -82,6 +83,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     arithmetic: Arithmetic
     graph: bool = False
+    traced: bool = False  # the device compiles each step by itself, as a TPU does
     autotune: bool = False
     channels_last: bool = False
     compiled: bool = False
@@ -140,6 +142,14 @@ class Latency(Struct, frozen=True, kw_only=True):
     median_ms: Positive
     p99_ms: Positive
     batches: PositiveCount
+
+
+class HostLimit(Struct, frozen=True, kw_only=True):
+    """Whether the host kept up with an accelerator's eager steps."""
+
+    limited: bool
+    share: Amount  # of a step's time that the host needs just to issue it
+    free_batch: PositiveCount | None = None  # the first doubling of the batch at which it kept up
 
 
 class BatchTrial(Struct, frozen=True, kw_only=True):
@@ -274,6 +284,7 @@ class Result(Struct, frozen=True, kw_only=True):
     workload: Workload | None = None
     settings: Settings | None = None
     check: Check | None = None
+    host: HostLimit | None = None
     latency: Latency | None = None
     batch_trials: tuple[BatchTrial, ...] = ()
     scaling: Scaling | None = None
@@ -298,6 +309,13 @@ class Result(Struct, frozen=True, kw_only=True):
         """What the rate counts, in words. A user's model has the unit images whatever it takes."""
         is_picture = not self.workload or len(self.workload.input) == 3
         return "samples" if self.unit == IMAGES and not is_picture else self.unit
+
+    @property
+    def host_limited(self) -> bool | None:
+        """None for an accelerator's eager run that did not measure it, as none of Insights 0.1 did."""
+        if self.host:
+            return self.host.limited
+        return False if self.devices[0].threads or (self.settings and self.settings.graph) else None
 
     @property
     def device_name(self) -> str:

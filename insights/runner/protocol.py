@@ -105,10 +105,12 @@ class Began(Message, frozen=True):
     """The timed steps start. The draft says what is running, should no more be heard."""
 
     draft: Result
+    at: float  # Unix time, stamped by the worker: the command may hear of it much later
 
 
 class Timed(Message, frozen=True):
     block: Block
+    at: float
 
 
 class Ended(Message, frozen=True):
@@ -127,6 +129,7 @@ class Failed(Message, frozen=True):
     error: str
     check: Check | None = None
     ingredient: Ingredient | None = None  # what failed, if the case may succeed without it
+    fits: int | None = None  # after running out of memory: the batch that should fit, or 0 if none would
 
 
 Outcome = Finished | Failed

@@ -29,6 +29,7 @@ from insights.runner.telemetry import HostLoad, Sampler
 from insights.text import plain
 
 CHECKPOINT_SECONDS = 30.0
+SHRUNK = "The default batch did not fit in memory, so"
 WITHOUT = {
     "kernels": "our fused kernels, using the stock recipe",
     "channels_last": "channels_last",
@@ -161,7 +162,9 @@ class Session:
                 return recordings
             changes, note = remedy
             self.observer.note(note)
-            group = [(number, replace(case, notes=(*case.notes, note), **changes)) for number, case in group]
+            earlier = (each for each in group[0][1].notes if not ("batch" in changes and each.startswith(SHRUNK)))
+            notes = (*earlier, note)
+            group = [(number, replace(case, notes=notes, **changes)) for number, case in group]
 
     def _perform(self, action: protocol.Action, group: Sequence[tuple[int | None, Case]]) -> list[Recording]:
         self._live = [Recording(self._task(action, number, case), self._samplers(case)) for number, case in group]
@@ -259,6 +262,8 @@ def _remedy(case: Case, failed: protocol.Failed) -> tuple[dict[str, object], str
         note = f"Ran without {WITHOUT[failed.ingredient]}. It failed: {plain(scrub(failed.error)).rstrip('.')}."
         return {"without": (*case.without, failed.ingredient)}, note
     ranks = case.ranks or 1
-    if failed.cause == "memory" and case.shrink and case.batch and (half := case.batch // ranks // 2 * ranks) > ranks:
-        return {"batch": half}, f"Batch {case.batch} did not fit in memory, so it was halved. -bs sets another."
+    if failed.cause == "memory" and case.shrink and case.batch:
+        smaller = case.batch // ranks // 2 * ranks if failed.fits is None else failed.fits
+        if smaller >= ranks * workloads.of_case(case).least_batch:
+            return {"batch": smaller}, f"{SHRUNK} {smaller} runs instead. -bs sets another."
     return None

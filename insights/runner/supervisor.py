@@ -13,6 +13,7 @@ from insights.runner import protocol
 from insights.runner.pool import Gone, Pool, Worker, cause_of_death
 from insights.runner.telemetry import Sampler
 
+AWAY_SECONDS = 2.0  # the command itself was suspended, which is no silence of its workers
 RANKS_GRACE = 10.0  # ranks get to name a silent peer before the command gives up on all of them
 
 
@@ -30,10 +31,10 @@ class Recording:
 
     def hear(self, message: protocol.Message) -> None:
         if isinstance(message, protocol.Began):
-            self.draft, self._started, self._samplers = message.draft, time.time(), self._start_samplers()
+            self.draft, self._started, self._samplers = message.draft, message.at, self._start_samplers()
         elif isinstance(message, protocol.Timed):
             self._blocks.add(message.block)
-            self._ended = time.time()
+            self._ended = message.at
         elif isinstance(message, protocol.Ended):
             self.stop_sampling()
         elif isinstance(message, protocol.Finished):
@@ -104,12 +105,17 @@ class Supervisor:
         )
 
     def _listen(self, expected: int) -> tuple[Recording, protocol.Failed] | None:
+        looked = time.monotonic()
         while sum(watched.done for watched in self._watched.values()) < expected:
             for worker, watched in self._watched.items():
                 if worker.connection and not watched.briefed:
                     worker.send(watched.recording.task)
                     watched.briefed = True
             event = self._pool.next_event(0.2)
+            if (away := time.monotonic() - looked) > AWAY_SECONDS:
+                for watched in self._watched.values():
+                    watched.heard += away
+            looked = time.monotonic()
             if failure := self._handle(*event) if event else self._overdue():
                 return failure
             if event and (failure := self._overdue() if len(self._watched) > 1 else None):

@@ -8,7 +8,7 @@ from insights.leaderboard.published import Publication
 from insights.results.case import INPUTS
 from insights.results.key import describe
 from insights.results.result import Result, Run
-from insights.text import clock, count, figure, shape
+from insights.text import clock, count, figure, interval, shape
 from insights.views.document import Bars, Curves, Facts, Grid, Heading, Paragraph, Part
 
 _SPARE = ("Gradients error", "Logits error", "Checked batch", "Per joule", "ms each", "TFLOP/s", "+/- %")
@@ -17,17 +17,16 @@ _SPARE = ("Gradients error", "Logits error", "Checked batch", "Per joule", "ms e
 def document(run: Run, results: Sequence[Result]) -> Iterator[Part]:
     good, tiers = sum(result.ok for result in results), dict.fromkeys(result.tier for result in results)
     yield Heading(f"{results[0].device_name}: {good} of {count(len(results), 'case')} measured ({', '.join(tiers)})", 1)
-    replays = any(result.settings and result.settings.graph for result in results)
     gains = zip(results, matrix.gains(results, "dtype", "FP32"), matrix.gains(results, "tier", "base"), strict=True)
     # One small table a workload, which keeps long model names out of the columns.
     for title, group in itertools.groupby(gains, lambda item: f"{item[0].model} {item[0].mode}{_input(item[0], run)}"):
         members = list(group)
-        rows = [_row(*member, tiers=len(tiers) > 1, replays=replays) for member in members]
+        rows = [_row(*member, tiers=len(tiers) > 1) for member in members]
         headers = list(next((row for row in rows if "failed" not in row.values()), rows[0]))
         yield Heading(title)
         yield Grid(headers, [list(row.values()) for row in rows], 3, _SPARE).without_blanks()
         yield from published([result for result, _, _ in members])
-    yield Paragraph(" ".join(_legend(results, replays)), "aside")
+    yield Paragraph(" ".join(_legend(results)), "aside")
     speeds = [(f"{describe(r)}, batch {r.batch}", r.rate, False) for r in results if r.ok and r.rate]
     if len(speeds) > 1 and len({result.noun for result in results if result.ok}) == 1:
         yield Bars(f"Speed, {results[0].noun}/s", speeds, decorative=True)
@@ -47,15 +46,15 @@ def _input(result: Result, run: Run) -> str:
     return next((_input(twin, run) for twin in twins), "")
 
 
-def _row(r: Result, over_fp32: float | None, over_base: float | None, *, tiers: bool, replays: bool) -> dict[str, str]:
+def _row(r: Result, over_fp32: float | None, over_base: float | None, *, tiers: bool) -> dict[str, str]:
     errors = r.check.reference if r.check else None
     return {
         "Precision": r.dtype + "+" * _reduced(r),
         "Tier": r.tier if tiers else "",
         "Batch": str(r.batch or "auto"),
         "Score": figure(r.score),
-        f"{r.noun.capitalize()}/s": figure(r.rate) + "*" * (replays and _eager(r)) if r.ok else "failed",
-        "+/- %": "" if r.interval_percent is None else f"{r.interval_percent:.1f}",
+        f"{r.noun.capitalize()}/s": figure(r.rate) + "*" * bool(r.host_limited) if r.ok else "failed",
+        "+/- %": interval(r.interval_percent, 1),
         "ms each": figure(r.rate and 1000 / r.rate),
         "TFLOP/s": figure(r.tflops),
         "Peak GiB": f"{r.peak_memory_bytes / 2**30:.1f}" if r.peak_memory_bytes else "",
@@ -76,16 +75,12 @@ def _reduced(result: Result) -> bool:
     return result.settings is not None and result.settings.arithmetic == "TF32-CONV"
 
 
-def _eager(result: Result) -> bool:
-    return result.settings is not None and not result.settings.graph and result.tier != "classic"
-
-
-def _legend(results: Sequence[Result], replays: bool) -> Iterator[str]:
+def _legend(results: Sequence[Result]) -> Iterator[str]:
     yield "+/- is the 95% interval."
     if any(map(_reduced, results)):
         yield "FP32+ is the vendor's default, with TF32 in convolutions."
-    if replays and any(map(_eager, results)):
-        yield "* ran eagerly, not as a graph."
+    if any(result.host_limited for result in results):
+        yield "* was limited by the host."
     if any(result.latency for result in results):
         yield "Median and p99 are one batch's latency."
     if any(result.epoch and result.epoch.projected for result in results):

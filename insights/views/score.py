@@ -6,7 +6,7 @@ from insights.analysis import health, neighbours
 from insights.leaderboard import published
 from insights.results import stats
 from insights.results.result import Check, Errors, Result, Scaling, Settings
-from insights.text import count, figure, memory, shape
+from insights.text import count, figure, interval, memory, shape
 from insights.views import data, overview, thermal
 from insights.views.document import Bars, Curves, Facts, Heading, Paragraph, Part
 
@@ -26,7 +26,7 @@ def document(result: Result) -> Iterator[Part]:
     """Of a result that is ok."""
     label, value = ("Score", result.score) if result.score else (f"{result.noun.capitalize()}/s", result.rate)
     answer = f"Score {figure(value)}" if result.score else f"{figure(value)} {result.noun}/s"
-    spread = "" if result.interval_percent is None else f" +/- {result.interval_percent:.2f}% (95% interval)"
+    spread = "" if result.interval_percent is None else f" +/- {interval(result.interval_percent, 2)}% (95% interval)"
     yield Heading(f"{answer} on {result.device_name}", 1)
     yield from data.answer(result)
     yield Facts([(label, figure(value) + spread), *_details(result)], "table")
@@ -45,7 +45,9 @@ def _recipe(settings: Settings) -> Iterator[str]:
         yield "channels_last"
     if settings.autotune:
         yield "autotuning"
-    if settings.graph or not settings.compiled:
+    if settings.traced:
+        yield "traced and compiled by the device's own library"
+    elif settings.graph or not settings.compiled:
         yield "replayed as a graph" if settings.graph else "eager"
 
 
@@ -90,6 +92,9 @@ def _details(result: Result) -> Iterator[tuple[str, str]]:
         yield "Health", ", ".join(good)
     if result.check:
         yield "Check", _check(result.check)
+    if result.host:
+        verdict = "was the limit" if result.host.limited else "kept up"
+        yield "Host", f"{verdict}: issuing a step takes it {min(1, result.host.share):.0%} of the step's time"
     if eager := result.eager_rate:
         cost = 1 - eager / speed
         verdict = f"this host costs {cost:.0%}" if cost >= 0.02 else "this host costs next to nothing"

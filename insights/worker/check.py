@@ -39,6 +39,17 @@ def compare(got: Observation, wanted: Observation) -> Errors:
     )
 
 
+def blame_replay(job: Job) -> None:
+    """After a failed check: raises if the graph alone is at fault. A fault that comes and goes is the device's."""
+
+    def is_right(exact: Observation) -> bool:
+        job.reset()
+        return not compare(job.observe(), exact).excess(job.context.tolerances)
+
+    if (exact := job.reference()) and not is_right(exact) and job.stop_replaying() and is_right(exact):
+        raise Failure("error", "its replay computes something else", ingredient="graph")
+
+
 def verify(job: Job) -> Errors | None:
     context = job.context
     context.stage("Checking the arithmetic")

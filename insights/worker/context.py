@@ -26,7 +26,8 @@ class Context:
 
         backend.devices()  # a plug-in must load before the first backward pass, even one on the CPU
         self.device = backend.activate(self.case.devices[group.place])
-        self.free_at_start = backend.free_memory()  # None if the driver will not say
+        free = backend.free_memory()  # None if the driver will not say
+        self.free_share = free and free // (self.case.slots if self.info.shares_host_memory else 1)
         self.arithmetic = self._set_arithmetic()
         self.tolerances = self.spec.tolerances[self.arithmetic]
         self.pinned = self.case.pin_memory and backend.pins_memory

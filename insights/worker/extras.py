@@ -6,12 +6,12 @@ import statistics
 from collections.abc import Callable
 
 from insights.results import stats
-from insights.results.result import Latency, Scaling
-from insights.worker import feeds
+from insights.results.result import HostLimit, Latency, Result, Scaling
+from insights.worker import feeds, host_limit, model_cost
 from insights.worker.failure import Failure
 from insights.worker.model import Model
 from insights.worker.step import Step
-from insights.worker.timing import Timer
+from insights.worker.timing import Timer, Work
 
 BRIEF_SECONDS = 1.0
 SLOW_STEP_SECONDS = 5.0  # an eager step this long owes nothing to the host, and one more is not brief
@@ -48,6 +48,18 @@ def eager_rate(model: Model) -> float:
     context.stage("Timing a plain eager loop")
     work = feeds.work(feeds.reading_loss(model.step(plain=True)), feeds.endless(model))
     return context.timer.rate(work, min(BRIEF_SECONDS, context.case.seconds / 4), warm=context.info.is_host)
+
+
+def host(model: Model, result: Result) -> HostLimit:
+    """The same launches on next to no data show what they cost the host."""
+    context, step = model.context, model.step(waits=False)
+
+    def work_at(batch: int) -> Work | None:
+        fits = model_cost.has_room(context, model.cost, batch)
+        return feeds.work(step, itertools.repeat(model.noise(batch))) if fits else None
+
+    least = model.network.least(context.device).map_inputs(model.prepare)
+    return host_limit.measure(context, result, feeds.work(step, itertools.repeat(least)), work_at)
 
 
 def require_equal_weights(model: Model) -> None:

@@ -11,10 +11,16 @@ class Failure(Exception):
     """Its message names the cause and what to try."""
 
     def __init__(
-        self, cause: Cause, message: str, *, check: Check | None = None, ingredient: Ingredient | None = None
+        self,
+        cause: Cause,
+        message: str,
+        *,
+        check: Check | None = None,
+        ingredient: Ingredient | None = None,
+        fits: int | None = None,
     ) -> None:
         super().__init__(message)
-        self.cause, self.check, self.ingredient = cause, check, ingredient
+        self.cause, self.check, self.ingredient, self.fits = cause, check, ingredient, fits
 
 
 def summary(error: BaseException) -> str:

@@ -71,6 +71,10 @@ class Job(ABC):
         """The timed steps are over."""
         return Check(passed=True, steps=steps)
 
+    def stop_replaying(self) -> bool:
+        """Take the steps eagerly from now on. False if they were not replayed."""
+        return False
+
     def peak_memory(self) -> int | None:
         return self.context.backend.peak_memory()
 

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from insights.results.result import Result
 from insights.worker import check
+from insights.worker.failure import Failure
 from insights.worker.job import Job
 from insights.worker.trial import Trial
 
@@ -18,9 +19,15 @@ def measure(job: Job) -> Result:
         workload=replace(job.workload, version=context.spec.version if context.spec.defines(context.case) else None),
         settings=settings,
     )
-    result = job.run(Trial(job), draft)
-    # Afterwards, since the classic tier allows no warm-up, and a device is likelier to be wrong when it is hot.
-    if (errors := check.verify(job)) and result.check:
+    try:
+        result = job.run(Trial(job), draft)
+        # Afterwards, since the classic tier allows no warm-up, and a device is likelier to be wrong when it is hot.
+        errors = check.verify(job)
+    except Failure as failure:
+        if failure.check and settings.graph:
+            check.blame_replay(job)
+        raise
+    if errors and result.check:
         result = replace(result, check=replace(result.check, reference=errors, batch=result.batch))
     result = job.extend(result)
     context.group.leave()

@@ -46,13 +46,17 @@ class Model:
         """This rank's batch, unless another size is given."""
         return self.network.noise(samples or self.context.batch, self.context.device).map_inputs(self.prepare)
 
-    def step(self, module: nn.Module | None = None, *, learns: bool = True, plain: bool = False) -> Step:
-        """The case's step, on its model or on a wrapped one."""
+    def step(
+        self, module: nn.Module | None = None, *, learns: bool = True, plain: bool = False, waits: bool = True
+    ) -> Step:
+        """The case's step, on its model or on a wrapped one. A scaler `waits`, unless the optimiser is fused."""
         case = self.context.case
         autocast = DTYPES[case.dtype] if case.dtype in ("FP16", "BF16") else None
         step = Step(self.network, self.network.module if module is None else module, self.context.device, autocast)
+        step.launch = self.context.backend.launch
         if self.training and learns:
+            scaled = self.scaled and (waits or self.fused)
             # A scale that never grows again settles for good, and counts the skipped steps by itself.
-            scaler = self.context.backend.scaler(init_scale=LOSS_SCALE, growth_interval=2**30) if self.scaled else None
+            scaler = self.context.backend.scaler(init_scale=LOSS_SCALE, growth_interval=2**30) if scaled else None
             step.learn(case.learning_rate, case.momentum, fused=self.fused and not plain, scaler=scaler)
         return step

@@ -12,10 +12,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from insights.results.case import Case
 from insights.results.result import Workload
 from insights.text import memory
+from insights.worker.context import Context
+from insights.worker.failure import Failure
 from insights.worker.network import Network
 
 SAMPLES = 2
-USABLE = 0.85  # of free memory: the estimate is rough
+USABLE = 0.9  # of free memory: the estimate is rough
 
 
 @dataclass(frozen=True)
@@ -77,18 +79,58 @@ def model_cost(network: Network, case: Case) -> ModelCost:
         parameters=parameters,
         flops_per_unit=counter.get_total_flops() // SAMPLES or None,
     )
-    activations = (sum(kept.values()) if training else 0) + 4 * max(largest)
-    width = 1.0 if case.dtype in ("FP32", "TF32") else 0.6
-    return ModelCost(workload, 4 * parameters * (4 if training else 2), math.ceil(width * activations / SAMPLES))
+    activations = sum(kept.values()) + 2 * max(largest) if training else 4 * max(largest)
+    return ModelCost(workload, weight_bytes(parameters, case), activations * width(case) // 4 // SAMPLES)
 
 
-def out_of_memory(case: Case, cost: ModelCost, free: int) -> str:
-    """The message, with a batch that should fit."""
-    ranks = case.ranks or 1
-    batch = (case.batch or 1) // ranks
-    smaller = 2 ** ((batch - 1).bit_length() - 1) if batch > 1 else 0
-    while smaller > 1 and not cost.fits(smaller, free):
+def width(case: Case) -> int:
+    """The bytes of one activation."""
+    return 4 if case.dtype in ("FP32", "TF32") else 2
+
+
+def weight_bytes(parameters: int, case: Case) -> int:
+    """With their gradients, the optimiser's state and autocast's copies."""
+    copies = 1 if case.mode != "train" else 3 if case.momentum else 2
+    if case.dtype in ("FP16", "BF16"):
+        return parameters * (4 * copies + 2)
+    return parameters * width(case) * copies
+
+
+def require_room(context: Context, cost: ModelCost, data_bytes: int = 0) -> None:
+    """Where the device's memory is the host's, running out would swap rather than fail. Elsewhere the device decides,
+    unless not even the weights fit."""
+    if (free := context.free_share) is None:
+        return
+    if cost.fixed_bytes > free:
+        fix = "Close what else uses it, or try a smaller model or precision"
+        message = f"The model does not fit: it needs {memory(cost.need(1))} at batch 1, and {memory(free)} is free."
+        raise Failure("memory", f"{message} {fix}.", fits=0)
+    if not has_room(context, cost, context.batch, data_bytes):
+        fits = _smaller_batch(context, cost, free - data_bytes)
+        raise Failure("memory", out_of_memory(context, cost, data_bytes), fits=fits)
+
+
+def has_room(context: Context, cost: ModelCost, batch: int, data_bytes: int = 0) -> bool:
+    free = context.free_share
+    return free is None or not context.info.shares_host_memory or cost.fits(batch, free - data_bytes)
+
+
+def _smaller_batch(context: Context, cost: ModelCost, free: int | None) -> int:
+    """The largest power of two below the batch that should fit, over all ranks. 0 below batch 1."""
+    smaller = 2 ** ((context.batch - 1).bit_length() - 1) if context.batch > 1 else 0
+    while smaller > 1 and free is not None and not cost.fits(smaller, free):
         smaller //= 2
-    fix = f"Try -bs {smaller * ranks} or -bs auto" if smaller else "Try a smaller model"
+    return smaller * context.group.size
+
+
+def out_of_memory(context: Context, cost: ModelCost, data_bytes: int = 0) -> str:
+    """The message, with a batch that should fit."""
+    case, free = context.case, context.free_share
+    if not case.batch:
+        return "Out of memory. Close what else uses the device, or try a smaller model."
+    smaller = _smaller_batch(context, cost, free and free - data_bytes)
+    fix = f"Try -bs {smaller} or -bs auto" if smaller else "Try a smaller model"
+    room = "" if free is None else f", with {memory(free)} free"
+    need = memory(cost.need(context.batch) + data_bytes)
     data = ", or a smaller -s" if case.size_mb else ""
-    return f"Out of memory at batch {batch * ranks}, with {memory(free)} free. {fix}{data}."
+    return f"Out of memory at batch {case.batch}: it needs about {need}{room}. {fix}{data}."

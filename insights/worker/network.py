@@ -52,6 +52,10 @@ class Network:
         inputs = torch.randn(images, *self.shape, device=device)
         return Batch((inputs,), torch.randint(self.classes, (images,), device=device), images)
 
+    def least(self, device: torch.device) -> Batch:
+        """As little work as a step can take. BatchNorm needs two samples."""
+        return self.noise(2, device)
+
     def call(self, module: nn.Module, inputs: tuple[Tensor, ...]) -> Any:
         return module(*inputs)
 

@@ -79,6 +79,8 @@ class Ranks(Alone):
         self._left = threading.Event()
 
     def join(self, backend: Backend, device: torch.device) -> None:
+        if not backend.collectives:
+            raise Failure("error", "Insights cannot train on several of these devices together. Give -gpu one number.")
         patience, prefix = self._task.patience, f"insights/{self._task.number}"
         self._device, timeout = device, timedelta(seconds=patience)
         self._channel.send(protocol.Stage("Waiting for the other ranks", 2 * patience + 10, waiting=True))

@@ -1,6 +1,8 @@
 """A worker's life: answer probes, do one task, and turn whatever goes wrong into a reason."""
 
 import pkgutil
+import signal
+import sys
 import traceback
 
 import torch
@@ -18,9 +20,12 @@ from insights.worker.jobs import vision
 from insights.worker.measure import measure
 from insights.worker.ranks import Alone, Ranks
 from insights.worker.search import search
+from insights.worker.timing import note_resumption
 
 
 def serve(channel: Channel) -> int:
+    if sys.platform != "win32":
+        signal.signal(signal.SIGCONT, note_resumption)
     while isinstance(request := channel.receive(), protocol.Probe | protocol.ListModels):
         channel.send(answer(request))
     assert isinstance(request, protocol.Task)
@@ -73,7 +78,7 @@ def perform(task: protocol.Task, channel: Channel) -> protocol.Outcome:
 
 def _explain(error: BaseException, backend: Backend, job: Job | None) -> protocol.Failed:
     if isinstance(error, Failure):
-        return protocol.Failed(error.cause, str(error), error.check, error.ingredient)
+        return protocol.Failed(error.cause, str(error), error.check, error.ingredient, error.fits)
     if job and (message := loader_failure(error)):
         return protocol.Failed("crash", message)
     if is_out_of_memory(error, backend):

@@ -1,7 +1,7 @@
 """The one step that every tier, model and mode runs."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -22,6 +22,7 @@ class Step:
 
     def __init__(self, network: Network, module: nn.Module, device: torch.device, autocast: torch.dtype | None):
         self.network, self.module, self.device, self.autocast = network, module, device, autocast
+        self.launch: Callable[[], None] = lambda: None  # tells a device that traces where a step ends
         self.weights: list[nn.Parameter] = []  # those that it trains
         self.optimizer: torch.optim.SGD | None = None
         self.scaler: torch.amp.GradScaler | None = None
@@ -52,6 +53,7 @@ class Step:
         else:
             self._replayed = None
             self.logits, self.loss = self._run(batch)
+            self.launch()
         return batch.count
 
     def gradients(self) -> list[Tensor | None]:
@@ -67,6 +69,7 @@ class Step:
         for state in self.optimizer.state.values() if self.optimizer else ():
             if (momentum := state.get("momentum_buffer")) is not None:
                 momentum.zero_()
+        self.launch()
 
     def _run(self, batch: Batch) -> tuple[Tensor, Tensor]:
         optimizer = self.optimizer
@@ -108,6 +111,11 @@ class Step:
         backend.reset_peak_memory()
         self.replay_bytes = peak - (backend.peak_memory() or 0)
 
+    def stop_replaying(self) -> bool:
+        """Whether it did replay."""
+        did, self.static = self.static is not None, None
+        return did
+
     def skipped(self) -> int:
         """The optimiser steps skipped so far: each halved the loss scale. This waits for the device."""
         scale = self.scaler.get_scale() if self.scaler else None
@@ -133,6 +141,8 @@ def _descend(loss: Tensor, optimizer: torch.optim.SGD, scaler: torch.amp.GradSca
 
 def can_fuse(backend: Backend, device: torch.device, dtype: torch.dtype, scaled: bool) -> bool:
     """Whether fused SGD, which spares GradScaler its read-back, steps and skips correctly on this device."""
+    if not backend.has_fused("sgd"):
+        return False
     size = 67  # enough for vector code, which torch 2.4 gets wrong for half precision on a CPU
     weight = nn.Parameter(torch.ones(size, dtype=dtype).to(device))
     try:

@@ -1,6 +1,7 @@
 """The one timing loop: a host clock between two device synchronisations, around blocks of steps."""
 
 import math
+import statistics
 import time
 from collections.abc import Callable, Iterator
 
@@ -13,6 +14,14 @@ Work = Callable[[], int | None]
 
 BLOCK_SECONDS = 0.3
 SETTLED_BLOCKS = 10  # fewer could agree by chance
+SLEEP_SECONDS = 2.0  # when the calendar gains this much on the timer, the machine slept
+
+_resumptions: list[float] = []
+
+
+def note_resumption(*_: object) -> None:
+    """The handler of SIGCONT."""
+    _resumptions.append(time.time())
 
 
 class Timer:
@@ -26,10 +35,13 @@ class Timer:
     ) -> None:
         self._synchronize, self._group, self._clock = synchronize, group or Alone(), clock
         self.steps, self.step_seconds = 0, 0.0  # of the latest block
+        self.suspensions = 0  # blocks that were left out, since the process was stopped or the machine slept
 
     def block(self, work: Work, steps: int) -> Block | None:
+        """None once the work has run out."""
         self._group.barrier()
         self._synchronize()
+        resumptions, lead = len(_resumptions), time.time() - time.perf_counter()
         count = done = 0
         start = self._clock()
         while done < steps and (taken := work()) is not None:
@@ -37,6 +49,10 @@ class Timer:
             done += 1
         self._synchronize()
         seconds = self._clock() - start
+        suspended = len(_resumptions) > resumptions or time.time() - time.perf_counter() > lead + SLEEP_SECONDS
+        if any(theirs for (theirs,) in self._group.gather([float(suspended)])):
+            self.suspensions += 1
+            return self.block(work, steps)
         self.steps, self.step_seconds = done, seconds / max(1, done)
         return self._group.combine(Block(count=count, seconds=max(seconds, 1e-9))) if done else None
 
@@ -56,6 +72,17 @@ class Timer:
                 if stats.total(kept).seconds >= seconds:
                     break
         return stats.rate(kept)
+
+    def issue_seconds(self, work: Work) -> float:
+        """How long the host takes to hand an idle device one step."""
+        times = []
+        for _ in range(6):
+            self._synchronize()
+            start = self._clock()
+            work()
+            times.append(self._clock() - start)
+        self._synchronize()
+        return statistics.median(times[1:])
 
 
 def is_done(blocks: tuple[Block, ...], budget: float, *, stop_early: bool) -> bool:

@@ -1,5 +1,6 @@
 """Any job's warm-up and its timed blocks."""
 
+import time
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -7,11 +8,13 @@ from msgspec.structs import replace
 from insights.results import stats
 from insights.results.result import Block, Result
 from insights.runner import protocol
+from insights.worker.failure import Failure
 from insights.worker.job import Job
 from insights.worker.timing import BLOCK_SECONDS, Work, is_done
 
 WARM_SECONDS = 5.0  # at most, unless the job is still settling
 STEADY = 0.02
+MOST_COMPILING_BLOCKS = 8
 
 
 class Trial:
@@ -36,9 +39,11 @@ class Trial:
         context.stage("Warming up")
         budget = min(WARM_SECONDS, context.case.seconds / 4)
         seen: list[Block] = []
+        compiled = context.backend.compilations()
         for block in self._run(work):
             seen.append(block)
-            settled = self._job.inspect()
+            before, compiled = compiled, context.backend.compilations()
+            settled = self._job.inspect() and (compiled == before or len(seen) > MOST_COMPILING_BLOCKS)
             self._patience = _deadline(block.seconds)
             context.stage("Warming up", self._patience)
             grown = len(seen) > 2 and seen[-2].seconds >= self._block_seconds / 2
@@ -58,7 +63,8 @@ class Trial:
             context.channel.send(protocol.Warm())
             context.channel.receive()
         context.stage("Measuring", self._patience)
-        context.channel.send(protocol.Began(draft))
+        context.channel.send(protocol.Began(draft, time.time()))
+        self._compiled, self._suspensions = context.backend.compilations(), context.timer.suspensions
 
     def time(self, work: Work, total: int | None = None, name: str = "Measuring") -> None:
         """Until the work runs out, if the `total` of its units is given; else until the rate settles or time is up."""
@@ -66,7 +72,7 @@ class Trial:
         for block in self._run(work):
             self._steps += context.timer.steps
             self._blocks.add(block)
-            context.channel.send(protocol.Timed(block))
+            context.channel.send(protocol.Timed(block, time.time()))
             self._job.inspect()
             blocks = self._blocks.points
             done = stats.total(blocks)
@@ -80,8 +86,17 @@ class Trial:
             context.stage(name, _deadline(self._longest), seconds_left=left, at_most=total is None)
 
     def end(self) -> Result:
-        self._context.channel.send(protocol.Ended())
-        return replace(self._draft, check=self._job.end(self._steps), peak_memory_bytes=self._job.peak_memory())
+        context = self._context
+        context.channel.send(protocol.Ended())
+        if context.timer.suspensions > self._suspensions:
+            if context.case.epochs:
+                raise Failure("interrupted", "It was suspended, and this protocol times every step. Run it again.")
+            context.warnings.append("It was suspended. The blocks that this touched were timed again.")
+        # Epochs are timed as they come, with a first step and a short last one.
+        if context.backend.compilations() > self._compiled and not context.case.epochs:
+            raise Failure("error", "The device compiled during the timed steps. Give the model fixed shapes.")
+        check = self._job.end(self._steps)
+        return replace(self._draft, rate=self.speed, check=check, peak_memory_bytes=self._job.peak_memory())
 
 
 def _deadline(block_seconds: float) -> float:

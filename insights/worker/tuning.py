@@ -53,7 +53,7 @@ def choose(model: Model, kernels: Kernels | None) -> Recipe:
     possible = graph and last and model.context.info.triton and importlib.util.find_spec("triton") is not None
     if not possible or "kernels" in case.without:
         kernels = None
-    stock = peak and not kernels
+    stock = peak and not kernels and not backend.traces
     # Beside our kernels, autotuning gains 2% for seconds of set-up and a less repeatable score, so it waits for -cudnn.
     autotune = backend.autotunes and (case.autotune or stock)
     return Recipe(graph, last, stock and "compile" not in case.without, kernels, autotune)
@@ -107,8 +107,16 @@ def prepare(model: Model, recipe: Recipe) -> tuple[Step, Errors | None]:
 
     step = _build(model, recipe)
     errors = compare(first_step(step, batch.map_inputs(model.prepare)), wanted)
+    try:
+        judged = _judge(context, recipe, errors, noise)
+    except Failure as failure:
+        if failure.check and step.stop_replaying():
+            eagerly = compare(first_step(step, batch.map_inputs(model.prepare)), wanted)
+            _judge(context, recipe, eagerly, noise)
+            raise Failure("error", "its replay computes something else", ingredient="graph") from None
+        raise
     step.restore(untrained)
-    return step, _judge(context, recipe, errors, noise)
+    return step, judged
 
 
 def _build(model: Model, recipe: Recipe) -> Step:
@@ -137,6 +145,7 @@ def _build(model: Model, recipe: Recipe) -> Step:
     if recipe.graph:
         with trying(model.context, "graph"):
             step.capture(model.context.backend, example)
+            step(example)  # some graphs are right only the first time
     return step
 
 
@@ -163,9 +172,9 @@ def _judge(context: Context, recipe: Recipe, errors: Errors, noise: Errors | Non
         if (limits.gradients or 0) > MEANINGLESS:
             errors = replace(errors, gradients=None)
     if problem := errors.excess(limits):
-        if not ours and not recipe.changes_kernels:
+        if not ours and not recipe.changes_kernels:  # dropout alone can do this
             raise Failure("error", f"its replay differs from the eager step: {problem}", ingredient="graph")
-        kind, fix = ("tuned", "Use --tier base") if recipe.changes_kernels else ("replayed", "Suspect the driver")
+        kind, fix = ("tuned", "Use --tier base") if recipe.changes_kernels else ("repeated", "Suspect the card")
         message = f"Wrong arithmetic: against the eager step, in the {kind} one {problem}. {fix}."
         raise Failure("check", message, check=Check(passed=False, replay=errors))
     return errors

@@ -34,6 +34,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     standard: str | None = None  # the model that its name means beside --input or --data
     batch: int = 256
     host_batch: int = 16
+    least_batch: int = 2  # to which a default one may shrink
     classic_batch: int | None = None
 
     score_factors: dict[str, float] = {}  # from its rate to a score, by tier

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -128,3 +129,15 @@ def test_only_a_batch_that_we_chose_is_halved_to_fit():
     assert _remedy(Case(model="cnn", batch=256, shrink=True), memory)[0] == {"batch": 128}
     assert _remedy(Case(model="cnn", batch=256), memory) is None
     assert _remedy(Case(model="cnn", batch=4, ranks=2, shrink=True), memory) is None
+
+
+@posix
+def test_ctrl_z_stops_the_worker_too_and_the_pause_is_no_part_of_the_figure(command):
+    running = command.start(*SOAK, "--seconds", "4", "--timeout", "2", "--json").until("sustained").until("Measuring")
+    running.process.send_signal(signal.SIGTSTP)
+    time.sleep(3)
+    assert {process.status() for process in running.family()} == {"stopped"}
+    running.process.send_signal(signal.SIGCONT)
+    soak = running.wait().results[1]
+    assert soak["status"] == "ok" and max(block["seconds"] for block in soak["blocks"]) < 2.5
+    assert soak["ended"] - soak["started"] > 3 + sum(block["seconds"] for block in soak["blocks"]) - 0.5

@@ -44,7 +44,7 @@ def test_another_tier_precision_batch_or_thread_count_is_another_setup(verified)
 
 def test_cards_of_one_name_and_two_sizes_are_told_apart(verified):
     submit(*(result(100 * size, devices=(device("Card", memory_bytes=size * 2**30),)) for size in (10, 20)))
-    assert [row["setup"] for row in verified()] == ["20 GiB, graph replay", "10 GiB, graph replay"]
+    assert [row["setup"] for row in verified()] == ["20 GiB", "10 GiB"]
 
 
 def test_the_terminal_names_a_setup_only_where_it_tells_rows_apart(capsys):

@@ -14,7 +14,7 @@ from insights.analysis import matrix, neighbours
 from insights.analysis.review import review
 from insights.leaderboard import submissions
 from insights.results import store
-from insights.results.result import Latency, Settings, Workload
+from insights.results.result import HostLimit, Latency, Settings, Workload
 from insights.views.progress import Progress
 from insights.views.report import document
 from insights.views.terminal import console, draw
@@ -66,7 +66,8 @@ def test_a_suite_shows_shapes_gains_published_figures_and_a_mean():
         fields = {"model": "timm:resnet50", "mode": "infer", "workload": IMAGENET, "latency": latency}
         return builders.result(speed, dtype=dtype, peak_memory_bytes=2**35, **fields | changes)
 
-    results = case(10_000, "FP32"), case(40_000, "FP16-PURE", settings=Settings(arithmetic="FP16-PURE"))
+    eager = {"settings": Settings(arithmetic="FP16-PURE"), "host": HostLimit(limited=True, share=1.0)}
+    results = case(10_000, "FP32"), case(40_000, "FP16-PURE", **eager)
     text = " ".join(shown(*results, suite="timm").split())
     for words in (
         "input 3x224x224",

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from driving import perform
+from driving import outcome, perform
 from standins import faithful, replaying
 from torch import nn
 
@@ -76,7 +76,23 @@ def test_a_replayed_step_is_checked_against_the_eager_one(monkeypatch):
     result = perform(momentum=0.9)
     assert result.settings.graph and result.check.replay.gradients < 1e-5
     replaying(monkeypatch, lambda work, outputs: None)
-    assert "in the replayed one" in perform().error
+    assert outcome().ingredient == "graph"
+
+
+def test_a_replay_that_goes_wrong_later_is_blamed_only_if_the_eager_step_is_right(monkeypatch):
+    replays = []
+
+    def tiring(work, outputs):
+        replays.append(None)
+        faithful(work, outputs)
+        outputs[0].mul_(1 if len(replays) < 4 else 2)
+
+    replaying(monkeypatch, tiring)
+    assert outcome().ingredient == "graph"
+    replaying(monkeypatch, faithful)
+    corrupt(monkeypatch, lambda gradient: 2 * gradient)
+    failed = outcome()
+    assert (failed.cause, failed.ingredient) == ("check", None)
 
 
 def test_a_tuned_step_that_computes_something_else_gets_no_result(monkeypatch):
@@ -172,3 +188,18 @@ def test_a_replay_is_checked_on_its_own_gradients_after_a_short_eager_batch(monk
     replaying(monkeypatch, faithful)
     result = perform(open_dataset(photos), data=Loading(name="photos", workers=0), epochs=1, diagnose=False)
     assert result.settings.graph and result.check.reference.gradients < 1e-4
+
+
+@pytest.mark.parametrize("fields", [{}, CLASSIC])
+def test_a_block_that_spans_a_suspension_is_no_measurement(monkeypatch, fields):
+    from insights.worker import timing, trial
+
+    time = trial.Trial.time
+
+    def suspended_once(self, work, *more):
+        pauses = [timing.note_resumption]
+        time(self, lambda: (pauses and pauses.pop()(), work())[1], *more)
+
+    monkeypatch.setattr(trial.Trial, "time", suspended_once)
+    result = perform(**fields)
+    assert result.ok == (not fields) and "was suspended" in (result.error or result.warnings[0])

@@ -123,9 +123,9 @@ def test_a_mistake_in_a_users_model_is_named(tmp_path, returned, words):
 def test_a_batch_that_would_swap_the_host_is_refused_with_one_that_fits(monkeypatch):
     monkeypatch.setattr(host, "free_memory", lambda: 2**25)
     refused = perform(batch=65536)
-    assert refused.cause == "memory" and "Try -bs 128 " in refused.error
+    assert refused.cause == "memory" and "Try -bs 256 " in refused.error
     trials = perform(action="search", batch=None).trials
-    assert trials[-1].batch <= 256 and all(trial.rate for trial in trials[:-1])
+    assert trials[-1].batch <= 512 and all(trial.rate for trial in trials[:-1])
 
 
 @cuda
@@ -205,3 +205,17 @@ def test_a_fused_optimiser_that_is_wrong_for_half_weights_is_not_used(monkeypatc
     monkeypatch.setattr(torch, "_fused_sgd_", lambda w, *a, **k: w[0].dtype == torch.float32 and fused(w, *a, **k))
     result = perform(dtype="BF16-PURE", batch=4)
     assert result.ok and not result.settings.fused_optimizer
+
+
+def test_the_readmes_command_fits_the_5_gib_that_a_small_mac_gives():
+    from insights.results.case import Case
+    from insights.worker.jobs.vision import resnet50
+    from insights.worker.model_cost import model_cost
+
+    cost = model_cost(Network(resnet50(10), (3, 32, 32), 10), Case(model="resnet50", dtype="FP16"))
+    assert 3.4 < cost.need(256) / 2**30 < 3.9 and cost.fits(256, 4.4 * 2**30)  # an H100 uses 3.4
+
+
+def test_a_driver_that_cannot_tell_its_memory_costs_no_score(monkeypatch):
+    monkeypatch.setattr(cpu.Cpu, "free_memory", lambda self: None)
+    assert perform().ok and perform(action="search", batch=None).batch

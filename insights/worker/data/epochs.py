@@ -60,8 +60,11 @@ def _fill_caches(model: Model, sources: list[Feed], step_bytes: int) -> None:
     if model.context.case.cache == "none":
         return
     on_device = model.context.case.cache == "device" and not model.context.info.shares_host_memory
+    free = model.context.backend.free_memory()
+    if free is None:
+        free = model.context.info.memory_bytes - step_bytes
     # A short last batch and validation run beside the graph, and need memory of their own.
-    room = model.context.backend.free_memory() * 3 // 4 - step_bytes if on_device else host.free_memory() // 2
+    room = free * 3 // 4 - step_bytes if on_device else host.free_memory() // 2
     place = model.context.device if model.context.case.cache == "device" else torch.device("cpu")
     for source in sources:
         room -= source.fill_cache(room, place, diagnosis.useful_workers(source))

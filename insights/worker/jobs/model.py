@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from insights.results.result import Check, Result, Settings
 from insights.runner.protocol import Task
 from insights.text import count
-from insights.worker import extras, feeds, model_cost, tuning
+from insights.worker import extras, feeds, host_limit, model_cost, tuning
 from insights.worker.context import Context
 from insights.worker.data import diagnosis, epochs
 from insights.worker.failure import Failure
@@ -50,8 +50,7 @@ class ModelJob(Job):
 
     def prepare(self) -> Settings:
         context, model, case = self.context, self.model, self.context.case
-        if not self._fits(context.batch, int((case.size_mb or 0) * 2**20) // context.group.size):
-            raise Failure("memory", self.out_of_memory())
+        model_cost.require_room(context, model.cost, int((case.size_mb or 0) * 2**20) // context.group.size)
         self._batch = feeds.true_batch(model)
         if context.spec.version:
             self._reference = Reference(
@@ -68,6 +67,7 @@ class ModelJob(Job):
         return Settings(
             arithmetic=context.arithmetic,
             graph=recipe.graph,
+            traced=context.backend.traces,
             autotune=recipe.autotune,
             channels_last=recipe.channels_last,
             compiled=recipe.compiled,
@@ -89,16 +89,8 @@ class ModelJob(Job):
         if self._reference:
             self._reference.wait()
 
-    def _fits(self, batch: int, data_bytes: int = 0) -> bool:
-        """Where the device's memory is the host's, running out would swap rather than fail."""
-        return not self.context.info.shares_host_memory or self.model.cost.fits(batch, self._free - data_bytes)
-
-    @property
-    def _free(self) -> int:
-        return self.context.free_at_start // (self.context.case.slots if self.context.info.shares_host_memory else 1)
-
     def out_of_memory(self) -> str:
-        return model_cost.out_of_memory(self.context.case, self.model.cost, self._free)
+        return model_cost.out_of_memory(self.context, self.model.cost)
 
     def step(self) -> int | None:
         return self._work()
@@ -168,6 +160,9 @@ class ModelJob(Job):
             raise Failure("check", problem, check=check)
         return check
 
+    def stop_replaying(self) -> bool:
+        return self._step.stop_replaying()
+
     def peak_memory(self) -> int | None:
         peak = super().peak_memory()
         return None if peak is None else peak + self._step.replay_bytes
@@ -186,12 +181,20 @@ class ModelJob(Job):
 
     def extend(self, result: Result) -> Result:
         context, case = self.context, self.context.case
+        eager, fixed_shapes = host_limit.applies(context, result), self._recipe.compiled or context.backend.traces
+        if eager and fixed_shapes:
+            result = replace(
+                result, host=host_limit.measure(context, result, feeds.synthetic(self.model, self._step), None)
+            )
         del self._step, self._work  # the graph's memory is needed for what follows
         self._release_memory()
+        if eager and not fixed_shapes:
+            result = replace(result, host=extras.host(self.model, result))
+            self._release_memory()
         if case.ranks:
             return replace(result, scaling=extras.scaling(self.model))
         brief = self._recipe.graph or context.timer.step_seconds < extras.SLOW_STEP_SECONDS
-        if case.tier == "base" and context.spec.defines(case) and not case.phase and brief:
+        if case.tier == "base" and context.spec.defines(case) and not case.phase and brief and not fixed_shapes:
             return replace(result, eager_rate=extras.eager_rate(self.model))
         return result
 
@@ -203,7 +206,7 @@ class ModelJob(Job):
     def rate_at(self, batch: int) -> float | str:
         context, model = self.context, self.model
         self._release_memory()
-        if not self._fits(batch):
+        if not model_cost.has_room(context, model.cost, batch):
             return "not tried: it would not fit in free memory"
         model.place()
         step, example = model.step(), model.noise(batch)
