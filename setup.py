@@ -4,5 +4,6 @@ from setuptools import find_namespace_packages, setup
 
 setup(
     packages=[*find_namespace_packages(include=["insights*", "backends*"]), "insights.data.results"],
+    py_modules=["insights_bench"],
     package_dir={"insights.data.results": "leaderboard/submissions"},
 )

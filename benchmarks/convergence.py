@@ -27,7 +27,10 @@ def losses(seed: int, peak: bool) -> tuple[float, float]:
     network = Network(resnet50(10).to(device, memory_format=layout), (3, 32, 32), 10)
     pool = [network.noise(BATCH, device).map_inputs(lambda x: x.to(memory_format=layout)) for _ in range(POOL)]
     step = Step(network, fuse(network.module, torch.float16) if peak else network.module, device, torch.float16)
-    step.learn(SCORE.learning_rate, 0.0, fused=True, scaler=backend.scaler(init_scale=LOSS_SCALE))
+    step.learn(
+        torch.optim.SGD(step.module.parameters(), SCORE.learning_rate, fused=True),
+        backend.scaler(init_scale=LOSS_SCALE),
+    )
     seen = []
     for batch in itertools.islice(itertools.cycle(pool), STEPS):
         step(batch)

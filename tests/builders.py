@@ -66,6 +66,31 @@ def result(speed=5000.0, **changes):
     return workloads.derive(Result(**fields | changes))
 
 
+def tokens(model, mode, speed, **changes):
+    """A good BF16 result of one of our language models."""
+    spec, trains = workloads.named(model), mode == "train"
+    batch = spec.usual_batch(mode, on_host=False)
+    workload = spec.workload_in(mode, batch)
+    step = batch * workload.units_per_sample
+    errors = Errors(logits=1e-2, gradients=1e-2 if trains else None, worst_tensor=2e-2 if trains else None)
+    learning = {"optimizer": "adamw", "learning_rate": spec.learning_rate} if trains else {"cast": True}
+    fields = {
+        "model": model,
+        "mode": mode,
+        "unit": "tokens",
+        "dtype": "BF16",
+        "batch": batch,
+        "workload": workload,
+        "settings": Settings(arithmetic="BF16", graph=True, attention="flash", **learning),
+        "check": Check(
+            passed=True, loss=10.8, weights_moved=trains or None, reference=errors, replay=errors, batch=batch
+        ),
+        "blocks": blocks(speed, images=step * max(1, round(0.3 * speed / step))),
+        "first_token_ms": 4.0 if mode == "decode" else None,
+    }
+    return result(speed, **fields | changes)
+
+
 def run(*results, **changes):
     results = results or (result(),)
     machine = Machine(

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from pathlib import Path
 
 from driving import ROOT
 
@@ -51,9 +52,10 @@ def test_only_workers_and_vendors_files_import_torch():
     assert offenders(lambda place, name: name[0] in ("torch", "torchvision", "timm", "triton") and not may(place)) == []
 
 
-def test_nothing_imports_a_network_client():
+def test_only_the_reader_of_a_hub_configuration_imports_a_network_client():
     clients = {"requests", "httpx", "http", "ftplib", "smtplib", "huggingface_hub"}
-    assert offenders(lambda place, name: name[0] in clients or name[:2] == ["urllib", "request"]) == []
+    found = offenders(lambda place, name: name[0] in clients or name[:2] == ["urllib", "request"])
+    assert {Path(each.rpartition(":")[0]).name for each in found} == {"hf_config.py"}
 
 
 def test_no_vendor_is_named_outside_backends():

@@ -40,18 +40,21 @@ def among_published(result: Result) -> Placing | None:
 
 def among_verified(result: Result) -> Placing | None:
     """The bundled submissions of the same work: the median of each device and set-up."""
-    if not result.score:
+    if not (result.rate and result.workload and result.workload.version):
         return None
+    ours = result.score or result.rate
     work, scores = Key.of(result).work.without("dtype", "cache"), defaultdict(list)
     for _, other in submissions.verified():
-        if other.score and not work.differences(key := Key.of(other)):
-            scores[f"{other.device_name}, batch {other.batch}", ", ".join(key.setup_words())].append(other.score)
+        if other.rate and not work.differences(key := Key.of(other)):
+            scores[f"{other.device_name}, batch {other.batch}", ", ".join(key.setup_words())].append(
+                other.score or other.rate
+            )
     setups = Counter(name for name, _ in scores)
     others = [
         (f"{name}, {setup}" if setup and setups[name] > 1 else name, statistics.median(values))
         for (name, setup), values in scores.items()
     ]
-    return Placing(result.score, False, _nearest(result.score, others)) if others else None
+    return Placing(ours, False, _nearest(ours, others)) if others else None
 
 
 def published_beside(result: Result) -> list[Figure]:

@@ -18,7 +18,7 @@ from insights.views import submission as view
 
 @dataclass(frozen=True)
 class SubmitOptions:
-    file: Path = flag(Path(), "file", type=Path, metavar="FILE", help="a result file with a resnet50 score")
+    file: Path = flag(Path(), "file", type=Path, metavar="FILE", help="a result file with a ranked workload")
     note: str = flag("", "--note", type=str, metavar="TEXT", help="a public remark, such as 'power limit 300 W'")
     output: Path | None = flag(
         None,

@@ -6,11 +6,20 @@ from collections.abc import Iterable, Mapping
 from insights.errors import UsageError
 
 _FILLER = {"nvidia", "geforce", "tesla", "graphics", "gpu", "r", "tm"}  # sources add and drop these at will
+_INCIDENTAL = re.compile(r"amd|radeon|instinct|intel|apple|huawei|generation|edition|cores|oam|\d+gb?|(sxm|hbm)\d*e?")
 
 
 def words(name: str) -> list[str]:
     found = re.findall(r"[^\W_]+", name.casefold())
     return [word for word in found if word not in _FILLER] or found or [name]
+
+
+def model_words(name: str) -> frozenset[str]:
+    """Those that say which model it is, whatever the spacing: not its maker, its memory or its socket."""
+    spaced = re.sub(
+        r"(?<=[a-z]{3})(?<!sxm|hbm|gfx)(?=\d)|(?<=\d) (?=gb\b)", lambda gap: "" if gap[0] else " ", name.casefold()
+    )
+    return frozenset(word for word in words(spaced) if not _INCIDENTAL.fullmatch(word))
 
 
 def card(name: str) -> str:

@@ -67,7 +67,7 @@ class Figure:
         return f"{self.count} x {self.device}" if self.count > 1 else self.device
 
 
-def _rows(name: str) -> list[dict[str, str]]:
+def rows(name: str) -> list[dict[str, str]]:
     with (DATA / name).open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
@@ -76,7 +76,13 @@ def _key(row: dict[str, str], model: str, images: str, dtype: str, arithmetic: s
     side, classes = INPUTS[images]
     key = Key(model, row.get("mode", "train"), dtype, arithmetic, input=shape((3, side, side)), classes=classes)
     batch = int(row["batch"]) if "batch" in row else None
-    return key._replace(phase=row.get("phase", NONE), dataset=SYNTHETIC, freeze=NONE, batch=batch)
+    return key._replace(
+        phase=row.get("phase", NONE),
+        dataset=SYNTHETIC,
+        freeze=NONE,
+        batch=batch,
+        optimizer="sgd" if key.mode == "train" else NONE,
+    )
 
 
 @cache
@@ -97,7 +103,7 @@ def classic() -> tuple[Figure, ...]:
             note=row["note"] or None,
         )
 
-    return tuple(map(figure, _rows("classic-scores.csv")))
+    return tuple(map(figure, rows("classic-scores.csv")))
 
 
 @cache
@@ -107,7 +113,7 @@ def timm() -> tuple[Figure, ...]:
         key = _key(row, row["model"], "imagenet", row["dtype"], fp32 if row["dtype"] == "FP32" else "FP16-PURE")
         return Figure(source, row["device"], key, float(row["images_per_s"]))
 
-    return tuple(map(figure, _rows("timm-throughput.csv")))
+    return tuple(map(figure, rows("timm-throughput.csv")))
 
 
 @cache
@@ -116,4 +122,4 @@ def resnet() -> tuple[Figure, ...]:
         key = _key(row, row["model"], row["input"], "FP32", "FP32").without("dataset")
         return Figure(CNN_GPU_BENCHMARKS, row["device"], key, 1000 / float(row["ms_per_image"]))
 
-    return tuple(map(figure, _rows("resnet-thermal.csv")))
+    return tuple(map(figure, rows("resnet-thermal.csv")))

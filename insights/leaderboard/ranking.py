@@ -4,7 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import get_args
+from typing import Any, get_args
 
 from insights import workloads
 from insights.leaderboard.published import Figure
@@ -21,13 +21,15 @@ class Report:
     """What the site tells of one submitted result."""
 
     file: str
-    score: float
+    score: float | None
+    rate: float
     date: str
     platform: str
     host: str
     torch: str | None
     interval_percent: float | None
     images_per_joule: float | None
+    per_joule: float | None
     note: str | None
     checked: str
 
@@ -36,6 +38,8 @@ class Report:
 class Standing:
     model: str
     version: int
+    mode: str
+    unit: str
     device: str
     vendor: str
     architecture: str | None
@@ -45,8 +49,11 @@ class Standing:
     batch: int | None
     setup: str  # whatever else sets it apart from the device's other standings
     platform: str
-    score: float = 0.0  # the median of its reports
+    # The medians of its reports:
+    score: float | None = None
+    rate: float = 0.0
     images_per_joule: float | None = None
+    per_joule: float | None = None
     note: str | None = None
     credit: str | None = None  # set for a published row, which has no reports
     reports: tuple[Report, ...] = ()
@@ -54,7 +61,12 @@ class Standing:
     @property
     def ranking(self) -> str:
         """A workload's older versions keep rankings of their own."""
-        return self.tier if self.version == workloads.named(self.model).version else f"{self.tier}-v{self.version}"
+        name = self.tier if self.score else f"{self.model}-{self.mode}-{self.tier}"
+        return f"{name}-v{self.version}" if self.is_outdated else name
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.version != workloads.named(self.model).version
 
 
 class Board:
@@ -65,7 +77,7 @@ class Board:
         self._first: dict[Hashable, Standing] = {}
 
     def add(self, run: Run, result: Result, file: str, note: str | None) -> None:
-        assert result.check and result.score  # the rules have passed it
+        assert result.check and result.rate  # the rules have passed it
         machine, device, key = run.machine, result.devices[0], Key.of(result)
         platform = ", driver ".join(filter(None, (machine.os, machine.driver)))
         setup = ", ".join([*_hardware(result), *key.setup_words()])
@@ -77,11 +89,13 @@ class Board:
             Report(
                 file,
                 result.score,
+                result.rate,
                 run.created[:10],
                 platform,
                 machine.cpu,
                 machine.libraries.get("torch"),
                 result.interval_percent,
+                result.images_per_joule,
                 result.per_joule,
                 note,
                 result.check.scope,
@@ -89,30 +103,36 @@ class Board:
         )
 
     def standings(self, figures: Iterable[Figure]) -> list[Standing]:
-        """With these published rows among them; by version, tier and precision, then from the fastest."""
+        """With these published rows among them; by workload, tier and precision, then from the fastest."""
         rows = [_summed_up(self._first[row], reports) for row, reports in self._reports.items()]
         rows += map(_published, figures)
         order: dict[str, int] = {name: position for position, name in enumerate((*TIERS, *PRECISIONS))}
-        return sorted(rows, key=lambda row: (-row.version, order[row.tier], order[row.dtype], -row.score, row.device))
+        order |= {name: position for position, name in enumerate(workloads.latest())}
+        rows.sort(key=lambda row: (-row.rate, row.device))
+        return sorted(
+            rows, key=lambda row: (order[row.model], -row.version, row.mode, order[row.tier], order[row.dtype])
+        )
 
 
 def _standing(device: str, vendor: str, architecture: str | None, key: Key, setup: str, platform: str) -> Standing:
-    assert key.model and key.version and key.tier and key.dtype and key.arithmetic
+    assert key.model and key.version and key.mode and key.tier and key.dtype and key.arithmetic
     work = (key.tier, key.dtype, key.arithmetic, key.batch)
-    return Standing(key.model, key.version, device, vendor, architecture, *work, setup, platform)
+    return Standing(key.model, key.version, key.mode, key.unit, device, vendor, architecture, *work, setup, platform)
 
 
 def _summed_up(standing: Standing, reports: list[Report]) -> Standing:
     reports.sort(key=lambda report: report.date, reverse=True)
     platforms, notes = {report.platform for report in reports}, {report.note for report in reports}
-    efficiencies = [report.images_per_joule for report in reports if report.images_per_joule]
+    medians: dict[str, Any] = {}
+    for name in ("score", "rate", "images_per_joule", "per_joule"):
+        known = [value for report in reports if (value := getattr(report, name))]
+        medians[name] = statistics.median(known) if known else None
     return replace(
         standing,
         platform=reports[0].platform if len(platforms) == 1 else standing.platform,
-        score=statistics.median(report.score for report in reports),
-        images_per_joule=statistics.median(efficiencies) if efficiencies else None,
         note=reports[0].note if len(notes) == 1 else None,  # one person's remark does not describe the others
         reports=tuple(reports),
+        **medians,
     )
 
 
@@ -134,7 +154,7 @@ def _hardware(result: Result) -> Iterator[str]:
 def _published(figure: Figure) -> Standing:
     setup, vendor = "DataParallel" if figure.count > 1 else "", figure.vendor or "Other"
     standing = _standing(figure.device_name, vendor, figure.architecture, figure.key, setup, figure.platform or "")
-    return replace(standing, score=figure.score or 0, note=figure.note, credit=figure.source.credit)
+    return replace(standing, score=figure.score, rate=figure.rate, note=figure.note, credit=figure.source.credit)
 
 
 def views(standings: Iterable[Standing]) -> dict[tuple[str, str], list[Standing]]:

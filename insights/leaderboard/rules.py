@@ -8,7 +8,7 @@ from datetime import datetime, timedelta, timezone
 from typing import NamedTuple
 
 from insights import workloads
-from insights.leaderboard.ceilings import most_tflops
+from insights.leaderboard.ratings import most_gb_per_s, most_tflops
 from insights.results import stats
 from insights.results.key import NONE, SYNTHETIC, Key
 from insights.results.result import Check, Errors, Result, Run, Settings
@@ -39,11 +39,11 @@ def why_left_out(result: Result) -> str | None:
         return "thermal runs are not ranked"
     ranked = [name for name, spec in workloads.latest().items() if spec.ranked]
     if result.model not in ranked:
-        return f"only {', '.join(ranked)} is ranked"
+        return f"only {', '.join(ranked)} are ranked"
     if result.score is None and not result.ok:
         return f"it failed ({result.error or result.cause or 'no reason given'})"
     if result.score is None and not (result.workload and result.workload.version):
-        return "it is not the unchanged score workload"
+        return "it is not the unchanged workload"
     return None
 
 
@@ -95,10 +95,13 @@ def result_problems(result: Result, now: datetime) -> list[Problem]:
     return found
 
 
-def _standard(spec: Spec, tier: str) -> Key:
+def _standard(spec: Spec, tier: str, mode: str) -> Key:
     """What the version and the tier fix. The rest is free."""
-    key = Key(input=shape(spec.input), classes=spec.classes, parameters=spec.parameters, unit=spec.unit)
-    key = key._replace(version=spec.version, dataset=SYNTHETIC, freeze=NONE, learning_rate=spec.learning_rate)
+    work = spec.workload
+    key = Key(input=shape(work.input), classes=work.classes, parameters=work.parameters, unit=spec.unit)
+    key = key._replace(version=spec.version, dataset=SYNTHETIC, freeze=NONE)
+    if mode == "train":
+        key = key._replace(optimizer=spec.optimizer, learning_rate=spec.learning_rate)
     if tier != "peak":
         key = key._replace(channels_last=False, compiled=False, kernels=False)
     if tier == "base":
@@ -110,12 +113,17 @@ def _standard(spec: Spec, tier: str) -> Key:
 
 def _changes(result: Result, settings: Settings, spec: Spec) -> Iterator[str]:
     key, classic = Key.of(result), result.tier == "classic"
-    for name, fixed in _standard(spec, result.tier)._asdict().items():
+    for name, fixed in _standard(spec, result.tier, result.mode)._asdict().items():
         if fixed is not None and getattr(key, name) != fixed:
             yield name
-    counted = result.workload and result.workload.flops_per_unit
-    if counted and spec.flops_per_unit and abs(counted / spec.flops_per_unit - 1) > 0.05:
+    assert result.workload
+    stated, true = result.workload, spec.workload_in(result.mode, result.batch or 1, result.dtype)
+    if stated.flops_per_unit and true.flops_per_unit and abs(stated.flops_per_unit / true.flops_per_unit - 1) > 0.05:
         yield "operations"  # counted by torch, whose releases may count a little differently
+    if (stated.units_per_sample, stated.bytes_per_unit) != (true.units_per_sample, true.bytes_per_unit):
+        yield "tokens or bytes"
+    if result.tier not in spec.tiers:
+        yield "tier"
     if result.mode not in spec.modes:
         yield "mode"
     if settings.momentum:
@@ -163,18 +171,19 @@ def _faults(result: Result, check: Check, settings: Settings, limits: Errors) ->
         yield "it is marked as failed"
     if check.batch not in (None, result.batch):
         yield f"it was made at batch {check.batch}"
-    if check.loss is None:
+    trains = result.mode == "train"
+    if trains and check.loss is None:
         yield "the loss is not finite"
-    if not check.weights_moved:
+    if trains and not check.weights_moved:
         yield "the weights did not move"
-    steps = math.ceil(stats.total(result.blocks).count / (result.batch or 1))
+    steps = math.ceil(stats.total(result.blocks).count / result.units_per_step)
     if (check.skipped_steps or 0) > MOST_SKIPPED_SHARE * steps:
         yield f"{check.skipped_steps} of {steps} steps skipped"
     comparisons = {"float64": check.reference}
-    if settings.graph or settings.compiled or settings.kernels:
+    if trains and (settings.graph or settings.compiled or settings.kernels):
         comparisons["the eager step"] = check.replay
     for name, errors in comparisons.items():
-        if errors is None or errors.gradients is None or errors.worst_tensor is None:
+        if errors is None or (trains and None in (errors.gradients, errors.worst_tensor)):
             yield f"the comparison with {name} is missing"
         elif problem := errors.excess(limits):
             yield f"against {name}, {problem}"
@@ -187,7 +196,7 @@ def _faults(result: Result, check: Check, settings: Settings, limits: Errors) ->
 
 def _steady(result: Result, settings: Settings) -> Iterator[Problem]:
     blocks, seconds = result.blocks, stats.total(result.blocks).seconds
-    if any(block.count % (result.batch or 1) for block in blocks):
+    if any(block.count % result.units_per_step for block in blocks):
         yield Problem("blocks", f"A block does not hold whole batches of {result.batch}. {_AS_WRITTEN}")
     if seconds < FEWEST_SECONDS or len(blocks) < stats.FEWEST_BLOCKS:
         yield Problem(
@@ -233,11 +242,15 @@ def _times(result: Result, now: datetime) -> Iterator[Problem]:
 
 
 def _ceiling(result: Result, settings: Settings, spec: Spec) -> Iterator[Problem]:
-    limits = [most_tflops(device.name, settings.arithmetic) for device in result.devices]
-    needed = stats.rate(result.blocks) * (spec.flops_per_unit or 0) / 1e12
-    if None not in limits and needed > (most := max(filter(None, limits)) * len(result.devices)):
-        yield Problem(
-            "speed",
-            f"This speed takes {figure(needed)} TFLOPS, beyond the {figure(most)} that {result.device_name} could "
-            f"reach in {settings.arithmetic}. {_AS_WRITTEN}",
-        )
+    work, rate = spec.workload_in(result.mode, result.batch or 1, result.dtype), stats.rate(result.blocks)
+    names = [device.name for device in result.devices]
+    for unit, needed, limits in (
+        ("TFLOPS", rate * (work.flops_per_unit or 0) / 1e12, [most_tflops(n, settings.arithmetic) for n in names]),
+        ("GB/s", rate * (work.bytes_per_unit or 0) / 1e9, list(map(most_gb_per_s, names))),
+    ):
+        if None not in limits and needed > (most := max(filter(None, limits)) * len(names)):
+            yield Problem(
+                "speed",
+                f"This speed takes {figure(needed)} {unit}, beyond the {figure(most)} that {result.device_name} could "
+                f"reach in {settings.arithmetic}. {_AS_WRITTEN}",
+            )

@@ -41,7 +41,8 @@ class Review:
         return {
             "file": str(self.path),
             "valid": not self.problems,
-            "scores": [] if self.problems else [result.score for result in self.accepted],
+            "scores": [] if self.problems else [result.score for result in self.accepted if result.score],
+            "rates": [] if self.problems else [result.rate for result in self.accepted],
             "problems": [problem._asdict() for problem in self.problems],
             "left_out": self.left_out,
         }
@@ -134,4 +135,5 @@ def file_name(submission: Submission) -> str:
     """Safe in any shell and on any file system, and unlike anyone else's, so pull requests never conflict."""
     first = submission.results[0]
     device = "-".join(re.findall("[a-z0-9]+", re.sub(r"\((r|tm)\)", "", first.device_name.lower())))[:40].strip("-")
-    return f"{device or 'device'}-{first.tier}-{rules.fingerprint(first)[:8]}.json"
+    model = "" if first.score else f"{first.model}-"
+    return f"{device or 'device'}-{model}{first.tier}-{rules.fingerprint(first)[:8]}.json"

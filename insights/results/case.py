@@ -8,11 +8,14 @@ Tier = Literal["base", "classic", "peak"]
 Precision = Literal["FP32", "TF32", "FP16", "BF16", "FP16-PURE", "BF16-PURE"]
 Input = Literal["imagenet", "cifar10", "cifar100"]
 Cache = Literal["none", "host", "device"]
+Optimizer = Literal["sgd", "adamw"]
 Scaler = Literal["auto", "on", "off"]
 Phase = Literal["cold", "sustained", "simultaneous"]
 Ingredient = Literal["kernels", "channels_last", "compile", "graph"]  # what a recipe can go without
 
 IMAGES = "images"  # the one unit of format 1
+TOKENS = "tokens"
+SERVING = ("prefill", "decode")  # the modes of a language model that is not being trained
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 INPUTS: dict[str, tuple[int, int]] = {"imagenet": (224, 1000), "cifar10": (32, 10), "cifar100": (32, 100)}
 
@@ -31,7 +34,7 @@ class Loading(Struct, frozen=True, kw_only=True):
 
 
 class Case(Struct, frozen=True, kw_only=True):
-    model: str  # ours, torchvision:NAME, timm:NAME or FILE.py:FUNCTION
+    model: str  # ours, torchvision:NAME, timm:NAME, hf:NAME or FILE.py:FUNCTION
     version: PositiveCount | None = None  # of one of our workloads. Insights 0.1 left it out, and meant 1
     digest: str | None = None  # of a user's model, so that --resume notices a change
     mode: str = "train"
@@ -39,11 +42,13 @@ class Case(Struct, frozen=True, kw_only=True):
     batch: PositiveCount | None = None  # over all devices; None searches for the fastest
     tier: Tier = "base"
     input: Input | None = None
+    length: PositiveCount | None = None  # of a sequence or a prompt, from --seq-len
     devices: tuple[Count, ...] = (0,)  # torch's indices on this machine
     ranks: PositiveCount | None = None  # over all machines, when training is data-parallel
     slots: PositiveCount = 1  # the workers that split the host's cores
     scaler: Scaler = "auto"
     autotune: bool = False
+    optimizer: Optimizer = "sgd"
     learning_rate: Positive = 0.001
     momentum: Amount = 0.0
     seconds: Positive = 20.0
@@ -65,13 +70,14 @@ class Case(Struct, frozen=True, kw_only=True):
         """It runs for all its seconds, settled or not."""
         return self.phase in ("sustained", "simultaneous")
 
-    @property
-    def is_custom(self) -> bool:
-        return ".py:" in self.model
-
     def __str__(self) -> str:
         alone = f"device {self.devices[0]} " if self.phase in ("cold", "sustained") else ""
         return alone + title(self.phase, self.model, self.mode, self.dtype, self.batch, self.tier)
+
+
+def value_bytes(dtype: str) -> int:
+    """Of one activation."""
+    return 4 if dtype in ("FP32", "TF32") else 2
 
 
 def title(phase: Phase | None, model: str, mode: str, dtype: Precision, batch: int | None, tier: Tier) -> str:

@@ -4,7 +4,7 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
-from insights.results.case import IMAGES, PRECISIONS, Phase, Tier
+from insights.results.case import IMAGES, PRECISIONS, SERVING, TOKENS, Optimizer, Phase, Tier
 from insights.results.result import Cause, Result, Run
 
 NEWEST = 2
@@ -20,11 +20,12 @@ _IMAGE_KEYS = {
 }
 _FIRST_MODES = ("train", "infer")
 _KINDS = {
-    "unit": (IMAGES,),
-    "mode": _FIRST_MODES,
+    "unit": (IMAGES, TOKENS),
+    "mode": (*_FIRST_MODES, *SERVING),
     "tier": get_args(Tier),
     "dtype": PRECISIONS,
     "phase": get_args(Phase),
+    "optimizer": get_args(Optimizer),
     "cause": get_args(Cause),
 }
 
@@ -69,6 +70,7 @@ def _rename(result: dict[str, Any], *, to_images: bool) -> None:
 
 def _novelty(item: dict[str, Any]) -> str:
     """What makes a result or a case one of a later release's kinds, or nothing."""
+    item = item | next(iter(_objects(item.get("settings"))), {})
     named = (name for name in _KINDS if isinstance(item.get(name), str))
     return ", ".join(f"the {name} {item[name][:40]}" for name in named if item[name] not in _KINDS[name])
 

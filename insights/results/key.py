@@ -44,6 +44,7 @@ class Key(NamedTuple):
     dataset: str | None = None
     freeze: str | None = None
     cache: str | None = None
+    optimizer: str | None = None
     parameters: int | None = None
     version: int | None = None
     unit: str = IMAGES
@@ -76,6 +77,7 @@ class Key(NamedTuple):
             dataset=result.dataset.name if result.dataset else SYNTHETIC,
             freeze="frozen" if settings.freeze else NONE,
             cache=settings.cache,
+            optimizer=settings.optimizer or ("sgd" if result.mode == "train" else NONE),
             parameters=workload.parameters,
             version=workload.version,
             host_limited=result.host_limited,
@@ -121,4 +123,8 @@ def describe(result: Result) -> str:
     """A result's workload in a few words."""
     size = shape(result.workload.input) if result.workload and not result.workload.version else None
     data = f"on {result.dataset.name}" if result.dataset else None
-    return " ".join(filter(None, (result.phase, result.model, size, data, result.mode, result.dtype, result.tier)))
+    unusual = (
+        result.workload and not result.workload.version and result.settings and result.settings.optimizer == "adamw"
+    )
+    mode = f"{result.mode} with AdamW" if unusual else result.mode
+    return " ".join(filter(None, (result.phase, result.model, size, data, mode, result.dtype, result.tier)))

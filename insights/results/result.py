@@ -14,6 +14,7 @@ from insights.results.case import (
     Cache,
     Case,
     Count,
+    Optimizer,
     Phase,
     Positive,
     PositiveCount,
@@ -72,10 +73,11 @@ class Machine(Struct, frozen=True, kw_only=True):
 class Workload(Struct, frozen=True, kw_only=True):
     version: PositiveCount | None = None  # set only for one of our own, unaltered
     input: tuple[Count, ...]  # the shape of one sample
-    classes: PositiveCount | None = None
+    classes: PositiveCount | None = None  # or the vocabulary
     parameters: Count
     units_per_sample: PositiveCount = 1  # a sequence is many tokens
     flops_per_unit: Count | None = None  # convolutions and matrix products, two a multiply-add
+    bytes_per_unit: Count | None = None  # in decoding: the weights and the cache that a token must read
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -88,6 +90,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     channels_last: bool = False
     compiled: bool = False
     kernels: bool = False  # our own fused ones
+    cast: bool = False  # the weights themselves are in a precision that is not called PURE
+    attention: str | None = None  # the kernel
+    optimizer: Optimizer | None = None  # Insights 0.1 left it out, and trained with sgd
     fused_optimizer: bool = False
     scaler: bool = False
     learning_rate: Positive | None = None
@@ -266,6 +271,7 @@ class Result(Struct, frozen=True, kw_only=True):
     interval_percent: Amount | None = None  # half the 95% interval
     settled: bool | None = None  # None where the protocol fixes the length
     tflops: Positive | None = None
+    gigabytes_per_s: Positive | None = None
     watts: Positive | None = None
     per_joule: Positive | None = None
     images_per_s: Positive | None = None  # these three only where the unit is images
@@ -273,6 +279,7 @@ class Result(Struct, frozen=True, kw_only=True):
     images_per_joule: Positive | None = None
     peak_memory_bytes: Count | None = None
     eager_rate: Positive | None = None  # a brief plain eager loop: what this host makes of the device
+    first_token_ms: Positive | None = None  # in decoding: the prompt's prefill, waited for
     second_batch_seconds: Positive | None = None
     warnings: tuple[str, ...] = ()
     error: str | None = None
@@ -309,6 +316,10 @@ class Result(Struct, frozen=True, kw_only=True):
         """What the rate counts, in words. A user's model has the unit images whatever it takes."""
         is_picture = not self.workload or len(self.workload.input) == 3
         return "samples" if self.unit == IMAGES and not is_picture else self.unit
+
+    @property
+    def units_per_step(self) -> int:
+        return (self.batch or 1) * (self.workload.units_per_sample if self.workload else 1)
 
     @property
     def host_limited(self) -> bool | None:

@@ -45,7 +45,7 @@ def interval_percent(blocks: Sequence[Block]) -> float | None:
 def derive(result: Result, score_factor: float | None) -> Result:
     """A finished measurement, marked ok, with every figure computed from its raw values."""
     speed, interval, workload = rate(result.blocks), interval_percent(result.blocks), result.workload
-    flops = workload.flops_per_unit if workload else None
+    flops, traffic = (workload.flops_per_unit, workload.bytes_per_unit) if workload else (None, None)
     powers = [telemetry.watts for telemetry in result.telemetry if telemetry.watts]
     watts = math.fsum(powers) if len(powers) == len(result.devices) else None
     fixed_length = result.phase in ("sustained", "simultaneous") or bool(result.settings and result.settings.epochs)
@@ -55,6 +55,7 @@ def derive(result: Result, score_factor: float | None) -> Result:
         "interval_percent": interval,
         "settled": None if fixed_length else interval is not None and interval <= TARGET_PERCENT,
         "tflops": speed * flops / 1e12 if flops else None,
+        "gigabytes_per_s": speed * traffic / 1e9 if traffic else None,
         "watts": watts,
         "per_joule": speed / watts if watts else None,
     }

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from backends.device import Device
 from insights import workloads
 from insights.errors import UsageError
-from insights.results.case import PRECISIONS, Case, Phase, Precision
+from insights.results.case import PRECISIONS, SERVING, TOKENS, Case, Phase, Precision
 from insights.results.result import Run
 from insights.runner.request import Request
 from insights.text import count, memory
 from insights.workloads import names
+from insights.workloads.spec import LEARNING_RATES, Spec
 from insights.workloads.suites import SUITES, Member, Suite
+from insights.workloads.transformer import GENERATED
 
 SECONDS, SOAK_SECONDS, COLD_SECONDS = 20.0, 300.0, 5.0
 CLASSIC_SIZE_MB, CLASSIC_EPOCHS = 1024.0, 5
@@ -45,12 +47,36 @@ def members(request: Request, lookup: names.Lookup) -> list[Member]:
             raise UsageError(f"{model} brings its own input. Leave out --input.")
         if (request.data or request.freeze or request.cache == "host") and not spec.takes_data:
             raise UsageError(f"{model} is no image classifier. Leave out --data, --cache and --freeze.")
-        if not set(request.mode) <= set(modes := (*spec.modes, *spec.other_modes)):
-            raise UsageError(f"{model} has no such mode. Give --mode one of: {', '.join(modes)}.")
+        if not _modes(request, spec):
+            modes = ", ".join((*spec.modes, *spec.other_modes))
+            raise UsageError(f"{model} has no mode {', '.join(request.mode)}. Give --mode one of: {modes}.")
+        _require_language(request, model, spec)
         if not set(request.tiers) <= set(spec.tiers):
             raise UsageError(f"{model} has no such tier. Give --tier one of: {', '.join(spec.tiers)}.")
         found.append(dataclasses.replace(member, model=model, input=member.input if spec.inputs else None))
+    specs = [workloads.named(member.model) for member in found]
+    if unknown := [mode for mode in request.mode if not any(mode in _modes(request, spec) for spec in specs)]:
+        modes = ", ".join(dict.fromkeys(mode for spec in specs for mode in (*spec.modes, *spec.other_modes)))
+        raise UsageError(f"{found[0].model} has no mode {unknown[0]}. Give --mode one of: {modes}.")
+    if request.optimizer and not any("train" in _modes(request, spec) for spec in specs):
+        raise UsageError("--optimizer is for training, and nothing here trains. Leave it out, or add --mode train.")
     return list(dict.fromkeys(found))
+
+
+def _modes(request: Request, spec: Spec) -> list[str]:
+    """In a list of models, each takes those of the modes that it has."""
+    wanted = request.mode or (SUITES[request.suite].modes if request.suite else ()) or spec.modes
+    return [mode for mode in dict.fromkeys(wanted) if mode in (*spec.modes, *spec.other_modes)]
+
+
+def _require_language(request: Request, model: str, spec: Spec) -> None:
+    serves = any(mode in SERVING for mode in _modes(request, spec))
+    if request.seq_len and spec.unit != TOKENS:
+        raise UsageError(f"{model} is no language model. Leave out --seq-len.")
+    if request.seq_len and spec.shape and request.seq_len > (most := spec.shape.context - GENERATED * serves):
+        raise UsageError(f"--seq-len {request.seq_len} is beyond the context of {model}. Give at most {most}.")
+    if serves and request.is_parallel:
+        raise UsageError(f"Only training uses several devices together. For {model}, give -gpu one number.")
 
 
 def plan(
@@ -61,7 +87,7 @@ def plan(
     indices, slots = _indices(request, devices, cores)
     chosen = [devices[0]] if devices[0].is_host else [devices[index] for index in indices]
     _require_usable(request, chosen)
-    dtypes, notes = _precisions(request, suite, chosen)
+    notes: list[str] = []
     cluster, ranks = request.cluster, None
     if request.is_parallel:
         ranks = cluster.ranks if cluster.rank is not None else len(indices) * cluster.nodes
@@ -71,16 +97,20 @@ def plan(
         more = " -gpu all includes the others." if len(devices) > 1 else ""
         notes.append(f"With one device there is no simultaneous phase.{more}")
 
+    on_host = chosen[0].is_host or bool(chosen[0].stand_in)
     cases: list[Case] = []
     for member in members:
         spec = workloads.named(member.model)
-        modes = dict.fromkeys(request.mode or suite.modes or spec.modes)
-        for mode, dtype, tier in itertools.product(modes, dtypes, request.tiers):
+        dtypes, said = _precisions(request, suite, spec, chosen)
+        notes += (*itertools.chain(*dtypes.values()), *said)
+        optimizer = request.optimizer or spec.optimizer
+        tuned = request.data and optimizer == "sgd"
+        for mode, dtype, tier in itertools.product(_modes(request, spec), dtypes, request.tiers):
             classic = tier == "classic"
             if (classic and mode == "infer") or (request.scaler == "on" and dtype == "FP16-PURE"):
                 continue  # only a suite can get here: typed out, these are errors
             listed = (mode == "train" and member.training_batch) or member.batch
-            usual = (classic and spec.classic_batch) or (spec.host_batch if chosen[0].is_host else spec.batch)
+            usual = (classic and spec.classic_batch) or spec.usual_batch(mode, on_host)
             for batch in request.batches or [(listed or usual) * (ranks or 1)]:
                 case = Case(
                     model=member.model,
@@ -90,13 +120,15 @@ def plan(
                     batch=batch,
                     tier=tier,
                     input=member.input,
+                    length=request.seq_len,
                     devices=indices,
                     ranks=ranks,
                     slots=slots,
                     scaler=request.scaler,
                     autotune=request.cudnn or suite.autotune,
-                    learning_rate=REAL_LEARNING_RATE if request.data else spec.learning_rate,
-                    momentum=REAL_MOMENTUM if request.data else suite.momentum,
+                    optimizer=optimizer,
+                    learning_rate=REAL_LEARNING_RATE if tuned else LEARNING_RATES[optimizer],
+                    momentum=REAL_MOMENTUM if tuned else suite.momentum if optimizer == "sgd" else 0.0,
                     seconds=request.seconds or (SOAK_SECONDS if request.thermal else SECONDS),
                     size_mb=(request.size or CLASSIC_SIZE_MB) if classic else None,
                     epochs=(request.epochs or CLASSIC_EPOCHS) if classic else request.epochs if request.data else None,
@@ -113,7 +145,7 @@ def plan(
                 _require_possible(case, chosen)
                 cases += _phases(case) if request.thermal else [case]
     cases.sort(key=lambda case: case.phase != "cold")  # every cold figure is taken before anything is heated
-    return cases, [*dict.fromkeys(itertools.chain(*dtypes.values())), *notes]
+    return cases, list(dict.fromkeys(notes))
 
 
 def _indices(request: Request, devices: Sequence[Device], cores: int) -> tuple[tuple[int, ...], int]:
@@ -149,7 +181,7 @@ def _require_usable(request: Request, chosen: Sequence[Device]) -> None:
 
 
 def _precisions(
-    request: Request, suite: Suite, chosen: Sequence[Device]
+    request: Request, suite: Suite, spec: Spec, chosen: Sequence[Device]
 ) -> tuple[dict[Precision, tuple[str, ...]], list[str]]:
     """Each precision that will run, with what its results must say; and what to say only once."""
     device = chosen[0]
@@ -159,7 +191,9 @@ def _precisions(
         notes = [f"The suite leaves out {', '.join(absent)}, which {device.name} lacks."] if absent else []
         return {name: () for name in suite.dtypes or real if name in real}, notes
     if not request.dtype:
-        return {"FP16" if "FP16" in real and not device.is_host else "FP32": ()}, []
+        preferred = spec.host_dtypes if device.is_host or device.stand_in else spec.dtypes
+        usual: Precision = next((name for name in preferred if name in real), "FP32")
+        return {usual: ()}, []
     dtypes: dict[Precision, tuple[str, ...]] = {}
     for name in request.dtype:
         if name in real:

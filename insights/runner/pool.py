@@ -78,8 +78,8 @@ class Pool:
             self._address = address or self._listener.address
         except OSError as error:
             raise RunError(f"Cannot open a channel to workers: {error}. Check the temporary folder.") from None
-        ours = {"HF_HUB_OFFLINE": "1", "PYTHONUNBUFFERED": "1"}
-        ours["PYTHONIOENCODING"] = "utf-8:backslashreplace"  # Windows would give a pipe its legacy code page
+        # Windows would give a pipe its legacy code page.
+        ours = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:backslashreplace"}
         wanted = os.environ | backends.ENVIRONMENT | ours
         self._environment = {name: value for name, value in wanted.items() if value is not None}
         self._environment[protocol.CHANNEL] = json.dumps([self._address, key.hex()])

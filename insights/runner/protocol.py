@@ -122,6 +122,7 @@ class Finished(Message, frozen=True):
     batch: int | None = None  # what a search chose
     trials: tuple[BatchTrial, ...] = ()
     digest: str | None = None  # of a user's model that was built
+    notes: tuple[str, ...] = ()  # on how it was
 
 
 class Failed(Message, frozen=True):

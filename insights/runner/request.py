@@ -8,7 +8,7 @@ from typing import Any, get_args
 import backends
 from insights.errors import UsageError
 from insights.options import choice, codec, flag, number, path, several, whole
-from insights.results.case import INPUTS, PRECISIONS, Cache, Input, Loading, Precision, Scaler, Tier
+from insights.results.case import INPUTS, PRECISIONS, Cache, Input, Loading, Optimizer, Precision, Scaler, Tier
 from insights.runner.cluster import Cluster, find_cluster
 from insights.text import plain
 from insights.workloads.classifiers import classic_images
@@ -39,14 +39,21 @@ class Request:
 
     model: tuple[str, ...] = _work(
         (), "-mt", "--model", type=several(str), metavar="M",
-        help="resnet50 (the score; default), cnn, torchvision:NAME, timm:NAME or FILE.py:FUNCTION")
+        help="resnet50 (the score; default), gpt2, llama-1b, cnn, torchvision:NAME, timm:NAME, hf:NAME_OR_FOLDER or "
+        "FILE.py:FUNCTION")
     batch: tuple[int | None, ...] = _work(
         (), "-bs", "--batch", type=several(_batch), metavar="N",
-        help="samples a step over all devices, or auto (default: 256 a device; 16 on a CPU)")
+        help="images or sequences a step over all devices, or auto (default for the score: 256 a device; 16 on a CPU)")
     dtype: tuple[Precision, ...] = _work(
         (), "-dt", "--data_type", "--dtype", type=several(choice(*PRECISIONS)), metavar="P",
-        help=f"{', '.join(PRECISIONS)} (default: FP16; FP32 on a CPU)")
-    mode: tuple[str, ...] = _work((), "--mode", type=several(str.casefold), help="train (default) or infer")
+        help=f"{', '.join(PRECISIONS)} (default: FP16, or BF16 for language models; FP32 on most CPUs)")
+    mode: tuple[str, ...] = _work(
+        (), "--mode", type=several(str.casefold), help="train or infer; for language models train, prefill or decode")
+    seq_len: int | None = _work(
+        None, "--seq-len", type=whole(8, 2**24), metavar="N", help="a language model's sequence or prompt, in tokens")
+    optimizer: Optimizer | None = _work(
+        None, "--optimizer", type=choice(*get_args(Optimizer)), metavar="NAME",
+        help="sgd or adamw (default: sgd; adamw for language models)")
     tier: tuple[Tier, ...] = _work(
         (), "--tier", type=several(choice(*get_args(Tier))),
         help="base (default): stock PyTorch; classic: as in the published table; peak: tuned code")
@@ -170,6 +177,8 @@ class Request:
             raise UsageError("-s and -e belong to the classic tier. Add it to --tier, or use --seconds.")
         if classic and "infer" in self.mode:
             raise UsageError("The classic tier only trains. Leave out --mode infer, or -m, -s and -e.")
+        if classic and self.optimizer == "adamw":
+            raise UsageError("The classic tier trains with SGD. Leave out --optimizer, or -m, -s and -e.")
         if classic and self.cache == "host":
             raise UsageError("The classic tier keeps its data on the device. Leave out --cache host.")
         if self.size and not classic_images(self.size):

@@ -17,7 +17,7 @@ _ALLOWED |= {"data", "file_column", "label_column", "split_column", "image_root"
 
 
 def read(request: Request) -> Run:
-    allowed = _ALLOWED | ({"model"} if all(".py:" in model for model in request.model) else set())
+    allowed = _ALLOWED | ({"model"} if all(map(names.source, request.model)) else set())
     request = replace(request, huawei=False)  # another name for a -d
     assert request.resume
     changed = (f for f in fields(Request) if f.name not in allowed and getattr(request, f.name) != f.default)
@@ -45,9 +45,9 @@ def sources(request: Request, earlier: Run | None) -> dict[str, Path]:
     """The files of the user's models. A result holds no paths, so one is named again unless it lies in this folder."""
     found: dict[str, Path] = {}
     for typed in request.model:
-        if (path := names.source(typed)) and found.setdefault(Path(typed).name, path) != path:
-            raise UsageError(f"Two model files are both called {path.name}. Rename one.")
-    for model in {case.model for case in earlier.plan if case.is_custom} - found.keys() if earlier else ():
+        if (path := names.source(typed)) and found.setdefault(names.public_name(typed, path), path) != path:
+            raise UsageError(f"Two models are both called {names.public_name(typed, path)}. Rename one.")
+    for model in {case.model for case in earlier.plan if ".py:" in case.model} - found.keys() if earlier else ():
         if not os.path.isfile(file := model.rpartition(":")[0]):
             raise UsageError(f"Result files hold no paths. Add -mt PATH/{model} to say where that model is.")
         found[model] = Path(file).resolve()

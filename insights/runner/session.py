@@ -17,7 +17,7 @@ from insights.analysis.review import review
 from insights.datasets.index import Index
 from insights.errors import UsageError
 from insights.results import store
-from insights.results.case import Case
+from insights.results.case import SERVING, Case
 from insights.results.result import BatchTrial, Result, Run
 from insights.runner import discover, protocol
 from insights.runner.plan import pending_groups
@@ -97,18 +97,23 @@ class Session:
     def _try_models(self) -> None:
         """A mistake in a user's file should show now, not after an hour of other cases; and so should a change."""
         pending = (case for group in pending_groups(self.run) for _, case in group)
-        for case in {case.model: case for case in pending if case.is_custom}.values():
+        longest_last = sorted(pending, key=lambda case: case.mode in SERVING)
+        for case in {case.model: case for case in longest_last if workloads.of_case(case).from_file}.values():
             outcome = self._perform("build", [(None, replace(case, ranks=None))])[0].outcome
             if isinstance(outcome, protocol.Failed):
                 raise UsageError(outcome.error)
             assert outcome
+            for note in outcome.notes:
+                self.observer.note(note)
             measured = any(result.ok and result.model == case.model for result in self.run.results)
             if measured and not case.digest:
                 self.observer.note(f"That file cannot tell whether {case.model} has changed since. Make sure of it.")
             elif measured and case.digest != outcome.digest:
                 raise UsageError(f"{case.model} has changed since that file was measured. Restore it, or start anew.")
             plan = (replace(c, digest=outcome.digest) if c.model == case.model else c for c in self.run.plan)
-            self.run = replace(self.run, plan=tuple(plan))
+            self.run = replace(
+                self.run, plan=tuple(plan), notes=tuple(dict.fromkeys((*self.run.notes, *outcome.notes)))
+            )
 
     def _measure(self, group: list[tuple[int, Case]]) -> list[Result]:
         trials: tuple[BatchTrial, ...] = ()
@@ -206,7 +211,7 @@ class Session:
             spec=spec,
             device=self._device(case.devices[0]),
             draft=draft,
-            source=os.fsencode(self.sources[case.model]) if case.is_custom else None,
+            source=os.fsencode(self.sources[case.model]) if case.model in self.sources else None,
             dataset=self.dataset if case.data else None,
             number=next(self._numbers) if case.ranks else 0,
             patience=self._patience,

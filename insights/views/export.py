@@ -12,7 +12,8 @@ from insights.text import figure, plain, shape
 from insights.views.document import Bars, Facts, Grid, Heading, Paragraph, Part
 
 _COLUMNS = """device index status model mode dtype tier phase batch images_per_s score interval_percent arithmetic input
-classes dataset ms_per_image tflops watts images_per_joule peak_memory_bytes error warnings unit rate"""
+classes dataset ms_per_image tflops watts images_per_joule peak_memory_bytes error warnings unit rate
+per_joule gigabytes_per_s first_token_ms"""
 _MARKUP = re.compile(r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore inside a word is harmless
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 

@@ -25,7 +25,7 @@ def _reduced(standing: Standing) -> bool:
 
 def _about(standing: Standing) -> str:
     older = f" Version {standing.version} of the workload: its scores do not compare with today's."
-    return TIERS[standing.tier] + ("" if standing.ranking == standing.tier else older)
+    return TIERS[standing.tier] + (older if standing.is_outdated else "")
 
 
 def _credits(standings: Sequence[Standing]) -> list[str]:
@@ -41,18 +41,20 @@ def ranking(standings: Sequence[Standing], top: int) -> Iterator[Part]:
             [
                 str(rank),
                 row.device + (f" ({row.setup})" if row.setup and setups[row.device] > 1 else "") + " *" * _reduced(row),
-                figure(row.score),
+                figure(row.score or row.rate),
                 str(row.batch),
-                figure(row.images_per_joule),
+                figure(row.per_joule),
                 {0: "published", 1: "verified"}.get(len(row.reports), f"verified x{len(row.reports)}"),
             ]
             for rank, row in enumerate(rows[:top], 1)
         ]
         yield Heading(f"{tier} {dtype}" + (f", the first {top} of {len(rows):,} (see --top)" if rows[top:] else ""))
-        yield Grid(["#", "Device", "Score", "Batch", "Images/J", "Source"], cells, words=2).without_blanks()
+        noun = rows[0].unit.capitalize()
+        headers = ["#", "Device", "Score" if rows[0].score else f"{noun}/s", "Batch", f"{noun}/J", "Source"]
+        yield Grid(headers, cells, words=2).without_blanks()
     yield Paragraph(f"{SCORE} x2 marks the median of two runs. {VERIFIED}", "aside")
-    if any(row.images_per_joule for row in shown):
-        yield Paragraph("Images/J: images trained on one joule of the device's own power.", "aside")
+    if any(row.per_joule for row in shown):
+        yield Paragraph("/J: for one joule of the device's own power.", "aside")
     if any(map(_reduced, shown)):
         yield Paragraph(f"* Ran in {REDUCED}.", "aside")
     for credit in _credits(shown):
@@ -86,12 +88,20 @@ def _family(standings: list[Standing]) -> Grid:
     for (device, platform, setup), found in best.items():
         cells = [device, platform]
         for dtype in dtypes:
-            cells += [figure(found[dtype].score), str(found[dtype].batch)] if dtype in found else ["-", "-"]
+            cells += (
+                [figure(found[dtype].score or found[dtype].rate), str(found[dtype].batch)]
+                if dtype in found
+                else ["-", "-"]
+            )
         notes = [setup, *(row.note for row in found.values())]
         notes += [f"{d}: median of {len(row.reports)}" for d, row in found.items() if len(row.reports) > 1]
         notes += ["FP32 with TF32 convolutions" for row in found.values() if _reduced(row)]
         rows.append([*cells, "; ".join(dict.fromkeys(filter(None, notes)))])
-    figures = [f"{dtype} {what}" for dtype in dtypes for what in ("score", "batch")]
+    figures = [
+        f"{dtype} {what}"
+        for dtype in dtypes
+        for what in ("score" if standings[0].score else f"{standings[0].unit}/s", "batch")
+    ]
     return Grid(["Device", "Platform", *figures, "Note"], rows, words=len(figures) + 3)
 
 
@@ -117,13 +127,23 @@ def site(standings: Sequence[Standing]) -> str:
 
 
 def _site_row(row: Standing) -> dict[str, object]:
-    names = ("device", "vendor", "architecture", "arithmetic", "batch", "setup", "platform", "score", "note", "credit")
-    fields = {name: getattr(row, name) for name in names} | {"perJoule": row.images_per_joule}
+    names = ("device", "vendor", "architecture", "arithmetic", "batch", "setup", "platform", "note", "credit")
+    fields = {name: getattr(row, name) for name in names} | {"score": row.score or row.rate, "perJoule": row.per_joule}
     # As lists, in the order that site.js unpacks: with keys, ten thousand of them would double the page.
     runs = [
         [
             _brief(v)
-            for v in (r.file, r.score, r.interval_percent, r.date, r.platform, r.host, r.torch, r.note, r.checked)
+            for v in (
+                r.file,
+                r.score or r.rate,
+                r.interval_percent,
+                r.date,
+                r.platform,
+                r.host,
+                r.torch,
+                r.note,
+                r.checked,
+            )
         ]
         for r in row.reports
     ]

@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from insights.analysis import matrix, neighbours
+from insights.leaderboard import ratings
 from insights.leaderboard.published import Publication
-from insights.results.case import INPUTS
+from insights.results.case import INPUTS, TOKENS
 from insights.results.key import describe
-from insights.results.result import Result, Run
+from insights.results.result import Result, Run, Settings
 from insights.text import clock, count, figure, interval, shape
 from insights.views.document import Bars, Curves, Facts, Grid, Heading, Paragraph, Part
 
@@ -25,6 +26,7 @@ def document(run: Run, results: Sequence[Result]) -> Iterator[Part]:
         headers = list(next((row for row in rows if "failed" not in row.values()), rows[0]))
         yield Heading(title)
         yield Grid(headers, [list(row.values()) for row in rows], 3, _SPARE).without_blanks()
+        yield from _language([result.settings for result, _, _ in members if result.settings])
         yield from published([result for result, _, _ in members])
     yield Paragraph(" ".join(_legend(results)), "aside")
     speeds = [(f"{describe(r)}, batch {r.batch}", r.rate, False) for r in results if r.ok and r.rate]
@@ -33,8 +35,16 @@ def document(run: Run, results: Sequence[Result]) -> Iterator[Part]:
     yield from sweeps(results)
 
 
+def _language(settings: list[Settings]) -> Iterator[Part]:
+    if kernels := dict.fromkeys(f"{each.attention} in {each.arithmetic}" for each in settings if each.attention):
+        optimizer = f" Optimiser: {settings[0].optimizer}." if settings[0].optimizer else ""
+        yield Paragraph(f"Attention kernel: {', '.join(kernels)}.{optimizer}", "aside")
+
+
 def _input(result: Result, run: Run) -> str:
     """A failed case may never have learned its shape, but its plan knows."""
+    if result.workload and result.unit == TOKENS:
+        return f", {result.workload.input[0]:,} tokens"
     if result.workload:
         classes = f", {result.workload.classes} classes" if result.workload.classes else ""
         return f", input {shape(result.workload.input)}{classes}"
@@ -48,6 +58,7 @@ def _input(result: Result, run: Run) -> str:
 
 def _row(r: Result, over_fp32: float | None, over_base: float | None, *, tiers: bool) -> dict[str, str]:
     errors = r.check.reference if r.check else None
+    share = ratings.shares(r)[bool(r.gigabytes_per_s)]
     return {
         "Precision": r.dtype + "+" * _reduced(r),
         "Tier": r.tier if tiers else "",
@@ -55,8 +66,11 @@ def _row(r: Result, over_fp32: float | None, over_base: float | None, *, tiers: 
         "Score": figure(r.score),
         f"{r.noun.capitalize()}/s": figure(r.rate) + "*" * bool(r.host_limited) if r.ok else "failed",
         "+/- %": interval(r.interval_percent, 1),
-        "ms each": figure(r.rate and 1000 / r.rate),
-        "TFLOP/s": figure(r.tflops),
+        "ms each": figure(r.rate and (r.batch if r.mode == "decode" and r.batch else 1) * 1000 / r.rate),
+        "First ms": figure(r.first_token_ms),
+        "TFLOP/s": "" if r.gigabytes_per_s else figure(r.tflops),
+        "GB/s": figure(r.gigabytes_per_s),
+        "Of rating": f"{share:.0%}" if share and r.unit == TOKENS else "",
         "Peak GiB": f"{r.peak_memory_bytes / 2**30:.1f}" if r.peak_memory_bytes else "",
         "Over FP32": f"{over_fp32:.2f}x" if over_fp32 and r.dtype != "FP32" else "",
         "Over base": f"{over_base:.2f}x" if over_base and r.tier == "peak" else "",

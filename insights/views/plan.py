@@ -11,6 +11,8 @@ from insights.views.document import Grid, Heading, Part
 def document(run: Run) -> list[Part]:
     def row(case: Case) -> list[str]:
         size = shape(own) if (own := workloads.of_case(case).input) else "its own"
+        if case.length:
+            size = str(case.length)
         if case.input:
             side, classes = INPUTS[case.input]
             size = f"{shape((3, side, side))}/{classes}"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from insights.results.case import title
+from insights.results.case import SERVING, title
 from insights.results.result import Result, Run
-from insights.text import count, memory
+from insights.text import count, figure, memory
 from insights.views import data, overview, score, thermal
 from insights.views.document import Facts, Heading, Part, remarks
 
@@ -14,7 +14,12 @@ from insights.views.document import Facts, Heading, Part, remarks
 def document(run: Run) -> list[Part]:
     results = [result for result in run.results if not result.phase]
     parts = list(thermal.document(run))
-    if len(results) > 1:
+    if len({(r.model, r.dtype, r.batch, r.tier) for r in results}) == 1 < len(results) and _serves(results):
+        rates = " and ".join(f"{figure(result.rate)} tokens/s in {result.mode}" for result in results)
+        parts.append(Heading(f"{rates} on {results[0].device_name}", 1))
+        for result in results:
+            parts += [Heading(result.mode.capitalize()), *list(score.document(result))[1:]]
+    elif len(results) > 1:
         parts += [*overview.document(run, results), *_sections(results)]
     elif results and results[0].ok:
         parts += score.document(results[0])
@@ -29,6 +34,11 @@ def document(run: Run) -> list[Part]:
         *_problems(run),
         Facts(machine(run), "aside"),
     ]
+
+
+def _serves(results: list[Result]) -> bool:
+    """Prefill and decoding are one command's two halves, so each is shown in full."""
+    return all(result.ok and result.mode in SERVING for result in results)
 
 
 def findings(run: Run, file: str) -> list[Part]:

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from insights.analysis import health, neighbours
-from insights.leaderboard import published
+from insights.leaderboard import published, ratings
 from insights.results import stats
-from insights.results.result import Check, Errors, Result, Scaling, Settings
+from insights.results.case import SERVING, TOKENS
+from insights.results.result import Check, Errors, Result, Scaling, Settings, Workload
 from insights.text import count, figure, interval, memory, shape
 from insights.views import data, overview, thermal
 from insights.views.document import Bars, Curves, Facts, Heading, Paragraph, Part
+from insights.workloads.transformer import GENERATED
 
 TIERS = {"base": "stock PyTorch", "classic": "the published table's protocol, without warm-up", "peak": "tuned code"}
 ARITHMETIC = {
@@ -27,7 +29,8 @@ def document(result: Result) -> Iterator[Part]:
     label, value = ("Score", result.score) if result.score else (f"{result.noun.capitalize()}/s", result.rate)
     answer = f"Score {figure(value)}" if result.score else f"{figure(value)} {result.noun}/s"
     spread = "" if result.interval_percent is None else f" +/- {interval(result.interval_percent, 2)}% (95% interval)"
-    yield Heading(f"{answer} on {result.device_name}", 1)
+    mode = f" in {result.mode}" if result.mode in SERVING else ""
+    yield Heading(f"{answer}{mode} on {result.device_name}", 1)
     yield from data.answer(result)
     yield Facts([(label, figure(value) + spread), *_details(result)], "table")
     yield from (*data.details(result), *ranks(result), *batch_search(result), *_standing(result))
@@ -51,6 +54,39 @@ def _recipe(settings: Settings) -> Iterator[str]:
         yield "replayed as a graph" if settings.graph else "eager"
 
 
+def _workload(result: Result, workload: Workload, settings: Settings) -> str:
+    doing = {
+        "infer": "inference",
+        "decode": "decoding",
+        "train": "training its head" if settings.freeze else "training",
+    }
+    size = f"input {shape(workload.input)}"
+    if result.unit == TOKENS:
+        after = f"{GENERATED} tokens after " if result.mode == "decode" else ""
+        size = f"{after}{'sequences' if result.mode == 'train' else 'a prompt'} of {workload.input[0]:,} tokens"
+    optimizer = ""
+    if settings.optimizer == "adamw" or (settings.optimizer and result.unit == TOKENS):
+        optimizer = f" with {'fused ' * settings.fused_optimizer}{'SGD' if settings.optimizer == 'sgd' else 'AdamW'}"
+    chosen = " (chosen by trial)" if result.batch_trials else ""
+    return f"{result.model} {doing.get(result.mode, result.mode)}{optimizer}, {size}, batch {result.batch}{chosen}"
+
+
+def _speed(result: Result, step_ms: float) -> Iterator[tuple[str, str]]:
+    speed = f"{figure(result.rate)} {result.noun}/s, {figure(step_ms)} ms"
+    if result.unit != TOKENS:
+        yield "Speed", f"{speed}/step" + (f", {figure(result.tflops)} TFLOP/s" if result.tflops else "")
+        return
+    first = f", {figure(result.first_token_ms)} ms to the first" if result.first_token_ms else ""
+    yield "Speed", speed + {"decode": f" a token{first}", "prefill": " to the first token"}.get(result.mode, " a step")
+    arithmetic, bandwidth = (
+        f", {share:.0%} of the device's rating" if share else "" for share in ratings.shares(result)
+    )
+    if result.gigabytes_per_s:
+        yield "Bandwidth", f"{figure(result.gigabytes_per_s)} GB/s{bandwidth}"
+    elif result.tflops:
+        yield "Arithmetic", f"{figure(result.tflops)} TFLOP/s{arithmetic}"
+
+
 def _details(result: Result) -> Iterator[tuple[str, str]]:
     assert result.rate and result.batch and result.workload and result.settings
     settings, device, speed = result.settings, result.devices[0], result.rate
@@ -58,27 +94,20 @@ def _details(result: Result) -> Iterator[tuple[str, str]]:
         f", {count(device.threads, 'thread')}{' each' if len(result.devices) > 1 else ''}" if device.threads else ""
     )
     yield "Device", f"{result.device_name}{threads}"
-    doing = {"infer": "inference", "train": "training its head" if settings.freeze else "training"}.get(result.mode)
     noun = result.noun
-    chosen = " (chosen by trial)" if result.batch_trials else ""
-    yield (
-        "Workload",
-        f"{result.model} {doing or result.mode}, input {shape(result.workload.input)}, batch {result.batch}{chosen}",
-    )
-    yield (
-        "Precision",
-        f"{result.dtype} ({ARITHMETIC[settings.arithmetic]}{', loss scaling' if settings.scaler else ''})",
-    )
+    yield "Workload", _workload(result, result.workload, settings)
+    arithmetic = "weights too" if settings.cast else ARITHMETIC[settings.arithmetic]
+    yield "Precision", f"{result.dtype} ({arithmetic}{', loss scaling' if settings.scaler else ''})"
     yield "Tier", f"{result.tier} ({TIERS[result.tier]}): {', '.join(_recipe(settings))}"
-    arithmetic = f", {figure(result.tflops)} TFLOP/s" if result.tflops else ""
+    if settings.attention:
+        yield "Attention", f"{settings.attention} kernel"
     seconds = stats.total(result.blocks).seconds
     # Counted, since an epoch's last step is short.
-    step = seconds / result.check.steps if result.check and result.check.steps else result.batch / speed
-    yield "Speed", f"{figure(speed)} {noun}/s, {figure(1000 * step)} ms/step{arithmetic}"
+    step = seconds / result.check.steps if result.check and result.check.steps else result.units_per_step / speed
+    yield from _speed(result, 1000 * step)
     each = f"{figure(1000 / speed)} ms/{noun.removesuffix('s')}"
-    rule = f"score = {noun}/s x {result.score / speed:.3g}" if result.score else each
-    timed = f"{seconds:.1f} s in {count(len(result.blocks), 'block')}"
-    yield "Timed", f"{timed}; {rule}"
+    rule = f"; score = {noun}/s x {result.score / speed:.3g}" if result.score else f"; {each}" * (result.unit != TOKENS)
+    yield "Timed", f"{seconds:.1f} s in {count(len(result.blocks), 'block')}{rule}"
     if latency := result.latency:
         tail = "99th percentile" if latency.batches >= 100 else f"slowest of {latency.batches}"
         yield "Latency", f"{figure(latency.median_ms)} ms a batch (median), {figure(latency.p99_ms)} ms ({tail})"
@@ -109,7 +138,8 @@ def _details(result: Result) -> Iterator[tuple[str, str]]:
 
 def _errors(errors: Errors) -> str:
     gradients = "" if errors.gradients is None else f", gradients {errors.gradients:.1e}"
-    return f"logits {errors.logits:.1e}{gradients}"
+    update = f", update {errors.update:.1e}" if errors.update else ""
+    return f"logits {errors.logits:.1e}{gradients}{update}"
 
 
 def _check(check: Check) -> str:
@@ -150,7 +180,9 @@ def batch_search(result: Result) -> Iterator[Part]:
 
 def _standing(result: Result) -> Iterator[Part]:
     if placing := neighbours.among_verified(result):
-        yield _bars(f"Verified {result.tier} scores in {result.dtype}", placing)
+        yield _bars(
+            f"Verified {result.tier} {'scores' if result.score else f'{result.noun}/s'} in {result.dtype}", placing
+        )
     if placing := neighbours.among_published(result):
         yield _bars("Nearest published scores (classic tier, the same arithmetic)", placing)
         how = "Placed by its speed in an eager loop; -m runs the classic tier itself. " if placing.approximate else ""

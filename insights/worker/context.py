@@ -1,5 +1,6 @@
 """What any job can use: its task, its device, its fellow ranks, the timer and the channel to the command."""
 
+import importlib.util
 from typing import Any
 
 import torch
@@ -50,6 +51,16 @@ class Context:
         """This rank's share."""
         assert self.case.batch
         return self.case.batch // self.group.size
+
+    @property
+    def replays(self) -> bool:
+        """Capturing collectives is not dependable, so several ranks run eagerly."""
+        case = self.case
+        return self.backend.graphs and case.tier != "classic" and not case.ranks and "graph" not in case.without
+
+    @property
+    def has_triton(self) -> bool:
+        return self.info.triton and importlib.util.find_spec("triton") is not None
 
     def stage(self, name: str, deadline: float = protocol.FIRST_STEP, **more: Any) -> None:
         self.channel.send(protocol.Stage(name, deadline, **more))

@@ -21,11 +21,11 @@ def applies(context: Context, result: Result) -> bool:
 
 def measure(context: Context, result: Result, probe: Work, work_at: Callable[[int], Work | None] | None) -> HostLimit:
     """`probe` issues what a step does, and waits for nothing. `work_at` gives steps at a batch that fits."""
-    assert result.rate and result.workload and result.batch
+    assert result.rate
     context.stage("Timing the host")
     timer = Timer(context.backend.synchronize)  # each rank by itself
     issue = max(seconds for (seconds,) in context.group.gather([timer.issue_seconds(probe)]))
-    share = issue * result.rate / (result.batch * result.workload.units_per_sample)
+    share = issue * result.rate / result.units_per_step
     if share < LIMITED_SHARE:
         return HostLimit(limited=False, share=share)
     free = _free_batch(context, timer, issue, work_at) if work_at and not context.case.phase else None

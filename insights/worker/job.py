@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from insights.results.result import Check, Result, Settings
-from insights.runner.protocol import Task
+from insights.runner.protocol import Finished, Task
 from insights.worker.context import Context
 from insights.worker.failure import Failure
 
@@ -46,9 +46,9 @@ class Job(ABC):
         """What that step should give, computed without the device. None for a model that is not ours."""
 
     @classmethod
-    def validate(cls, task: Task) -> str | None:
-        """Raise Failure for a mistake in what the user supplied, before any case runs. Returns a digest of it."""
-        return None
+    def validate(cls, task: Task) -> Finished:
+        """For a spec `from_file`: raise Failure for a mistake in it, before any case runs, or give its digest."""
+        return Finished()
 
     def prepare(self) -> Settings:
         """Get ready to step, and say how."""

@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from insights.worker import optimizers
 from insights.worker.context import Context
-from insights.worker.model_cost import model_cost
+from insights.worker.failure import Failure
+from insights.worker.model_cost import ModelCost
 from insights.worker.network import Batch, Network
 from insights.worker.step import DTYPES, LOSS_SCALE, Step, can_fuse
 
@@ -12,26 +14,29 @@ SEED = 0
 
 
 class Model:
-    def __init__(self, context: Context, network: Network) -> None:
+    def __init__(self, context: Context, network: Network, cost: ModelCost) -> None:
         """The network is still on the CPU, until `place`."""
         case, no_scaler = context.case, context.info.no_scaler
         self.context, self.network = context, network
-        self.cost = model_cost(network, case)
+        self.cost = cost
         self.training = case.mode == "train"
         self.layout = torch.contiguous_format
         self.weight_type = DTYPES[case.dtype] if case.dtype.endswith("PURE") else torch.float32
         wanted = self.training and (case.scaler == "on" or (case.scaler == "auto" and case.dtype == "FP16"))
         self.scaled = wanted and no_scaler is None
         may_fuse = self.training and case.tier != "classic"
-        self.fused = may_fuse and can_fuse(context.backend, context.device, self.weight_type, self.scaled)
-        if wanted and not self.scaled:
+        self.fused = may_fuse and can_fuse(
+            case.optimizer, context.backend, context.device, self.weight_type, self.scaled
+        )
+        if wanted and not self.scaled and not network.small_gradients:
             context.warnings.append(f"Ran without loss scaling: {no_scaler}. Small gradients may round to 0.")
         self._placed = False
 
     def place(self) -> None:
         if self._placed:
             return
-        module, self._placed = self.network.module.to(self.context.device), True
+        self.network.place(self.context.device)
+        module, self._placed = self.network.module, True
         if not self.training:
             self.network.calibrate(self.network.noise(16, self.context.device))
         module.to(self.weight_type).train(self.training)
@@ -58,5 +63,19 @@ class Model:
             scaled = self.scaled and (waits or self.fused)
             # A scale that never grows again settles for good, and counts the skipped steps by itself.
             scaler = self.context.backend.scaler(init_scale=LOSS_SCALE, growth_interval=2**30) if scaled else None
-            step.learn(case.learning_rate, case.momentum, fused=self.fused and not plain, scaler=scaler)
+            step.learn(self._optimizer(step.module, self.fused and not plain), scaler)
         return step
+
+    def _optimizer(self, module: nn.Module, fused: bool) -> torch.optim.Optimizer:
+        context, case = self.context, self.context.case
+        if not (weights := [weight for weight in module.parameters() if weight.requires_grad]):
+            raise Failure("error", "The model has no weights to train. Use --mode infer.")
+        replayed = not context.info.is_host and (context.replays or context.backend.traces)
+        return optimizers.make(
+            case.optimizer, weights, case.learning_rate, case.momentum, fused=fused, replayed=replayed
+        )
+
+    def parallel(self) -> nn.Module:
+        """The module, with its gradients averaged over the ranks."""
+        module = self.network.module
+        return self.context.group.wrap(module, some_unused=self.cost.unused != 0) if self.training else module

@@ -1,15 +1,17 @@
 """What a model costs, counted on two samples on the CPU before the device sees it."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode, flop_registry
 
-from insights.results.case import Case
+from insights.results.case import SERVING, Case, value_bytes
 from insights.results.result import Workload
 from insights.text import memory
 from insights.worker.context import Context
@@ -17,6 +19,11 @@ from insights.worker.failure import Failure
 from insights.worker.network import Network
 
 SAMPLES = 2
+_HEAVY = re.compile(
+    r"^aten\..*(mm_?$|mv_?$|dot$|conv_|convolution|rnn|lstm|gru|linear$|fft|attention|cdist|linalg_(?!vector))"
+    r"|^(?!aten\.|prim|profiler\.|torchvision\.(nms|_?roi_align))"
+)
+NOT_TRIED = "not tried: it would not fit in free memory"
 USABLE = 0.9  # of free memory: the estimate is rough
 
 
@@ -25,6 +32,7 @@ class ModelCost:
     workload: Workload
     fixed_bytes: int
     bytes_per_sample: int
+    unused: int | None = 0  # the trainable parameters that got no gradient, if that was tried
 
     def need(self, batch: int) -> int:
         return self.fixed_bytes + batch * self.bytes_per_sample
@@ -38,6 +46,18 @@ def _convolution_backward(gradient: Any, _input: Any, weight: Any, *rest: Any, *
     transposed, wanted = rest[4], rest[7]
     places = _input if transposed else gradient
     return int(2 * places[0] * math.prod(places[2:]) * math.prod(weight) * sum(wanted[:2]))
+
+
+class _Uncounted(TorchDispatchMode):
+    """Notices products, recurrences and other libraries' operators that torch's counter has no formula for."""
+
+    found = False
+
+    def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        name = operator.overloadpacket
+        if name not in flop_registry and _HEAVY.search(str(name)):
+            self.found = True
+        return operator(*arguments, **keywords or {})
 
 
 def model_cost(network: Network, case: Case) -> ModelCost:
@@ -60,16 +80,26 @@ def model_cost(network: Network, case: Case) -> ModelCost:
     counter = FlopCounterMode(
         display=False, custom_mapping={torch.ops.aten.convolution_backward: _convolution_backward}
     )
-    fast_attention = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)  # the counter cannot see into fused attention
+    # The counter cannot see into fused attention, or into oneDNN's recurrent layers.
+    fast_attention, onednn = torch.backends.mha.get_fastpath_enabled(), torch._C._get_mkldnn_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    torch._C._set_mkldnn_enabled(onednn and not any(isinstance(layer, nn.RNNBase) for layer in module.modules()))
+    uncounted = _Uncounted()
     try:
-        with counter, sdpa_kernel(SDPBackend.MATH), torch.autograd.graph.saved_tensors_hooks(keep, lambda t: t):
+        with (
+            uncounted,
+            counter,
+            sdpa_kernel(SDPBackend.MATH),
+            torch.autograd.graph.saved_tensors_hooks(keep, lambda t: t),
+        ):
             _, loss = network.forward(module.train(training), batch, with_loss=training)
             if loss is not None and loss.requires_grad:
                 loss.backward()
     finally:
         hook.remove()
         torch.backends.mha.set_fastpath_enabled(fast_attention)
+        torch._C._set_mkldnn_enabled(onednn)
+    unused = sum(w.numel() for w in module.parameters() if training and w.requires_grad and w.grad is None)
     module.zero_grad()
 
     parameters = sum(weights.values())
@@ -77,23 +107,20 @@ def model_cost(network: Network, case: Case) -> ModelCost:
         input=network.shape,
         classes=network.classes,
         parameters=parameters,
-        flops_per_unit=counter.get_total_flops() // SAMPLES or None,
+        flops_per_unit=None if uncounted.found else counter.get_total_flops() // SAMPLES or None,
     )
     activations = sum(kept.values()) + 2 * max(largest) if training else 4 * max(largest)
-    return ModelCost(workload, weight_bytes(parameters, case), activations * width(case) // 4 // SAMPLES)
-
-
-def width(case: Case) -> int:
-    """The bytes of one activation."""
-    return 4 if case.dtype in ("FP32", "TF32") else 2
+    return ModelCost(
+        workload, weight_bytes(parameters, case), activations * value_bytes(case.dtype) // 4 // SAMPLES, unused
+    )
 
 
 def weight_bytes(parameters: int, case: Case) -> int:
     """With their gradients, the optimiser's state and autocast's copies."""
-    copies = 1 if case.mode != "train" else 3 if case.momentum else 2
-    if case.dtype in ("FP16", "BF16"):
+    copies = 1 if case.mode != "train" else 4 if case.optimizer == "adamw" else 3 if case.momentum else 2
+    if case.dtype in ("FP16", "BF16") and case.mode not in SERVING:
         return parameters * (4 * copies + 2)
-    return parameters * width(case) * copies
+    return parameters * value_bytes(case.dtype) * copies
 
 
 def require_room(context: Context, cost: ModelCost, data_bytes: int = 0) -> None:

@@ -1,7 +1,7 @@
 """A model together with what it eats and how its loss is computed."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 import torch
@@ -31,21 +31,36 @@ class Batch:
         return replace(self.map_inputs(change), target=change(self.target))
 
 
-def first_tensor(output: Any) -> Tensor:
-    """The logits, out of the tuples and dictionaries that some models return."""
+def tensors(output: Any) -> Iterator[Tensor]:
+    """All that a model returned, however it is nested."""
     if isinstance(output, Tensor):
-        return output
-    parts = list(output.values()) if isinstance(output, Mapping) else output
-    if isinstance(parts, list | tuple) and parts:
-        return first_tensor(parts[0])
-    raise Failure("error", f"The model returned {type(output).__name__}. It must return a tensor, or some tensors.")
+        yield output
+    elif isinstance(output, Mapping):
+        yield from tensors(list(output.values()))
+    elif is_dataclass(output):
+        yield from tensors([getattr(output, field.name) for field in fields(output)])
+    elif isinstance(output, list | tuple):
+        for part in output:
+            yield from tensors(part)
+
+
+def first_tensor(output: Any) -> Tensor:
+    """The logits."""
+    if (first := next(tensors(output), None)) is None:
+        raise Failure("error", f"The model returned {type(output).__name__}. It must return a tensor, or some tensors.")
+    return first
 
 
 class Network:
     """An image classifier."""
 
+    small_gradients = False  # in FP16 they vanish unless the loss is scaled, by a fixed factor if there is no scaler
+
     def __init__(self, module: nn.Module, shape: tuple[int, ...], classes: int | None) -> None:
         self.module, self.shape, self.classes = module, shape, classes
+
+    def place(self, device: torch.device) -> None:
+        self.module.to(device)
 
     def noise(self, images: int, device: torch.device) -> Batch:
         assert self.classes

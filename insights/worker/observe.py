@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from insights.worker import optimizers
 from insights.worker.check import relative
 from insights.worker.job import Observation
 from insights.worker.network import Batch
@@ -36,11 +37,11 @@ def observe(step: Step, batch: Batch, reset: Callable[[], None], *, seed: int = 
 
 
 def _update_error(step: Step, before: list[Tensor], gradients: list[Tensor]) -> float:
-    """Against SGD's first step, rounded as the weights are: at our rate most of a half-precision update is lost."""
+    """Against the optimiser's first step, rounded as the weights are: much of a half-precision one is lost."""
     assert step.optimizer
     differences, sizes = [], []
     for old, gradient, new in zip(before, gradients, step.weights, strict=True):
-        wanted = old.float().add(gradient, alpha=-step.optimizer.defaults["lr"]).to(old.dtype).float()
+        wanted = optimizers.first_step(step.optimizer, old.float(), gradient).to(old.dtype).float()
         differences.append(float((_on_host(new) - wanted).norm()))
         sizes.append(float((wanted - old).norm()))
     return relative(math.hypot(*differences), math.hypot(*sizes))

@@ -35,7 +35,7 @@ class Alone:
         """Every rank's, given this machine's."""
         return known
 
-    def wrap(self, module: nn.Module) -> nn.Module:
+    def wrap(self, module: nn.Module, some_unused: bool) -> nn.Module:
         return module
 
     def barrier(self) -> None:
@@ -104,8 +104,10 @@ class Ranks(Alone):
         assert self._store
         return tuple(msgspec.json.decode(self._store.get(f"device/{i}"), type=DeviceInfo) for i in range(self.size))
 
-    def wrap(self, module: nn.Module) -> nn.Module:
-        return nn.parallel.DistributedDataParallel(module, gradient_as_bucket_view=True)
+    def wrap(self, module: nn.Module, some_unused: bool) -> nn.Module:
+        return nn.parallel.DistributedDataParallel(
+            module, gradient_as_bucket_view=True, find_unused_parameters=some_unused
+        )
 
     def gather(self, values: list[float]) -> list[list[float]]:
         table = torch.zeros(self.size, len(values))

@@ -1,23 +1,70 @@
-"""A classifier's step in float64 on the CPU, for a batch of any size at the cost of eight images.
-
-A few images, repeated, have the BatchNorm statistics and the mean gradients of those images alone.
-"""
+"""A step in float64 on the CPU, for a batch of any size at the cost of a few samples."""
 
 import copy
 import functools
 import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
 from insights.worker.check import irregular_order
+from insights.worker.context import Context
 from insights.worker.job import Observation
 from insights.worker.network import Batch, Network, condition
 
 IMAGES = 8
 
 
-class Reference:
+class Reference(ABC):
+    """What a step should compute, on an input and weights of its own."""
+
+    _exact: Observation | None = None
+    _thread: threading.Thread | None = None
+
+    @abstractmethod
+    def compute(self) -> Observation: ...
+
+    def start(self) -> None:
+        """Compute it while the device is being set up."""
+        self._thread = threading.Thread(target=self._keep, daemon=True)
+        self._thread.start()
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def result(self) -> Observation:
+        self.wait()
+        return self._exact or self._keep()
+
+    def _keep(self) -> Observation:
+        self._exact = self.compute()
+        return self._exact
+
+
+def start_early(context: Context, reference: Reference) -> None:
+    """Beside an accelerator the host has time for it now. Where they share their memory, they take turns."""
+    if not context.info.is_host and context.case.tier != "classic":
+        reference.start()
+        if context.info.shares_host_memory:
+            context.stage("Computing the reference")
+            reference.wait()
+
+
+class NetworkReference(Reference):
+    @abstractmethod
+    def batch(self, device: torch.device) -> Batch: ...
+
+    @abstractmethod
+    def state(self) -> Iterable[Tensor]:
+        """The parameters and then the buffers from which it starts."""
+
+
+class ImageReference(NetworkReference):
+    """A few images, repeated, have the BatchNorm statistics and the mean gradients of those images alone."""
+
     def __init__(self, network: Network, batch: int, *, training: bool) -> None:
         self.module = copy.deepcopy(network.module).train(training)
         condition(self.module)
@@ -25,26 +72,15 @@ class Reference:
         self._images = torch.randn(count, *network.shape, generator=generator)
         self._labels = torch.randint(network.classes or 1, (count,), generator=generator)
         self._order = irregular_order(batch, count)
-        self._exact: Observation | None = None
-        self._thread = threading.Thread(target=self._compute, daemon=True)
 
     def batch(self, device: torch.device) -> Batch:
         few = Batch((self._images,), self._labels, len(self._order))
         return few.map(lambda tensor: tensor[self._order].to(device))
 
-    def start(self) -> None:
-        """Compute it while the device is being set up."""
-        self._thread.start()
+    def state(self) -> Iterable[Tensor]:
+        return (*self.module.parameters(), *self.module.buffers())
 
-    def wait(self) -> None:
-        if self._thread.is_alive():
-            self._thread.join()
-
-    def result(self) -> Observation:
-        self.wait()
-        return self._exact or self._compute()
-
-    def _compute(self) -> Observation:
+    def compute(self) -> Observation:
         # Plain autograd on purpose: the reference shares nothing with the step that it judges.
         module = copy.deepcopy(self.module).double()
         shares = torch.bincount(self._order).double() / len(self._order)
@@ -56,8 +92,7 @@ class Reference:
         loss = nn.functional.cross_entropy(logits, self._labels, reduction="none") @ shares
         weights = [weight for weight in module.parameters() if weight.requires_grad]
         gradients = list(torch.autograd.grad(loss, weights)) if module.training else []
-        self._exact = Observation(logits.detach()[self._order], gradients)
-        return self._exact
+        return Observation(logits.detach()[self._order], gradients)
 
 
 def _weighted_norm(layer: nn.BatchNorm2d, shares: Tensor, images: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ GAIN = 1.01
 COLLAPSE = 0.5  # of the previous speed: Windows spills into system memory rather than fail
 
 
-def climb(first: int, speed_at: Callable[[int], float | str]) -> list[BatchTrial]:
+def climb(first: int, speed_at: Callable[[int], float | str], units_per_sample: int = 1) -> list[BatchTrial]:
     """`speed_at` gives the rate, or why that batch cannot run."""
     trials: list[BatchTrial] = []
     speeds: list[float] = []
@@ -35,7 +35,7 @@ def climb(first: int, speed_at: Callable[[int], float | str]) -> list[BatchTrial
             note = "a sudden slowdown, as when memory spills to the host"
         elif len(speeds) > 2 and max(speeds[-2:]) < GAIN * max(speeds[:-2]):
             note = "doubling no longer pays"
-        elif batch / speed > LONGEST_STEP_SECONDS or time.monotonic() > deadline:
+        elif batch * units_per_sample / speed > LONGEST_STEP_SECONDS or time.monotonic() > deadline:
             note = "larger batches would take too long to try"
         trials.append(BatchTrial(batch=batch, rate=speed, note=note))
         if note or batch < first:
@@ -51,7 +51,8 @@ def fastest(trials: list[BatchTrial]) -> int | None:
 
 
 def search(job: Job) -> protocol.Finished:
-    first = 4 if job.context.info.is_host else 16
+    context = job.context
+    first = min(4 if context.info.is_host else 16, context.spec.usual_batch(context.case.mode, context.info.is_host))
 
     def speed_at(batch: int) -> float | str:
         try:
@@ -63,7 +64,7 @@ def search(job: Job) -> protocol.Finished:
                 raise
             return f"it raised {type(error).__name__}"  # some kernels index with 32 bits
 
-    trials = climb(first, speed_at)
+    trials = climb(first, speed_at, job.workload.units_per_sample)
     if (batch := fastest(trials)) is None:
         raise Failure("memory", "Out of memory even at batch 1. Close other programs, or try a smaller model.")
     return protocol.Finished(batch=batch, trials=tuple(trials))

@@ -63,10 +63,10 @@ def perform(task: protocol.Task, channel: Channel) -> protocol.Outcome:
     group = Ranks(task, channel) if task.action == "measure" and task.case.ranks else Alone()
     job = None
     try:
-        kind: type[Job] = pkgutil.resolve_name(task.spec.job)
+        kind: type[Job] = pkgutil.resolve_name(task.spec.job_for(task.case.mode))
         if task.action == "build":
             channel.send(protocol.Stage("Building the model", protocol.START_UP))
-            return protocol.Finished(digest=kind.validate(task))
+            return kind.validate(task)
         context = Context(task, backend, channel, group)
         context.stage("Building the model", protocol.START_UP)
         job = kind(context)

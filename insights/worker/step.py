@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from backends.base import Backend
+from insights.results.case import Optimizer
+from insights.worker import optimizers
 from insights.worker.failure import Failure
 from insights.worker.network import Batch, Network
 
@@ -24,24 +26,16 @@ class Step:
         self.network, self.module, self.device, self.autocast = network, module, device, autocast
         self.launch: Callable[[], None] = lambda: None  # tells a device that traces where a step ends
         self.weights: list[nn.Parameter] = []  # those that it trains
-        self.optimizer: torch.optim.SGD | None = None
+        self.optimizer: torch.optim.Optimizer | None = None
         self.scaler: torch.amp.GradScaler | None = None
         self.logits = self.loss = torch.zeros(())  # of the latest step
         self.static: Batch | None = None  # what a captured step reads
-        self.replay_bytes = 0  # that a replay passes through, unseen by the allocator's count
+        self.replay_bytes = 0
         self._compiled: dict[int, Any] = {}  # by batch size
         self._replayed: list[Any] | None = None  # the latest step's gradients, if it was a replay
 
-    def learn(self, rate: float, momentum: float, *, fused: bool, scaler: torch.amp.GradScaler | None) -> None:
-        self.weights = weights = [weight for weight in self.module.parameters() if weight.requires_grad]
-        if not weights:
-            raise Failure("error", "The model has no weights to train. Use --mode infer.")
-        self.optimizer = torch.optim.SGD(weights, lr=rate, momentum=momentum, fused=fused or None)
-        if momentum:
-            # Fused SGD leaves these uninitialised when the scaler skips the very first step.
-            for weight in weights:
-                self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
-        self.scaler = scaler
+    def learn(self, optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler | None) -> None:
+        self.optimizer, self.scaler, self.weights = optimizer, scaler, optimizer.param_groups[0]["params"]
 
     def __call__(self, batch: Batch) -> int:
         """Returns the number of units."""
@@ -64,11 +58,12 @@ class Step:
     def restore(self, saved: Iterable[Tensor]) -> None:
         """The model's parameters and buffers, in place, since a graph holds their addresses."""
         module = self.network.module
-        for tensor, value in zip((*module.parameters(), *module.buffers()), saved, strict=True):
-            tensor.copy_(value)
+        for tensor, kept in zip((*module.parameters(), *module.buffers()), saved, strict=True):
+            tensor.copy_(kept)
         for state in self.optimizer.state.values() if self.optimizer else ():
-            if (momentum := state.get("momentum_buffer")) is not None:
-                momentum.zero_()
+            for value in state.values():
+                if value is not None:
+                    value.zero_()
         self.launch()
 
     def _run(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -76,20 +71,21 @@ class Step:
         if optimizer:
             optimizer.zero_grad()
         module = self._compiled.get(len(batch.target), self.module)
-        with torch.set_grad_enabled(optimizer is not None), self._precision():
+        with torch.set_grad_enabled(optimizer is not None), self.precision():
             logits, loss = self.network.forward(module, batch, with_loss=optimizer is not None)
         if loss is None:
             return logits, self.loss
         assert optimizer
-        _descend(loss, optimizer, self.scaler)
+        small = self.network.small_gradients and torch.float16 in (self.autocast, self.weights[0].dtype)
+        _descend(loss, optimizer, self.scaler, LOSS_SCALE if small else None)
         return logits.detach(), loss.detach()
 
-    def _precision(self) -> AbstractContextManager[object]:
+    def precision(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, self.autocast) if self.autocast else nullcontext()
 
     def require_autocast(self) -> None:
         """Outside CUDA, torch only warns about a type that it cannot autocast, and runs FP32."""
-        with self._precision():
+        with self.precision():
             if self.autocast and not torch.is_autocast_enabled(self.device.type):
                 raise Failure("error", f"This torch cannot autocast to {self.autocast} here. Use -dt FP32.")
 
@@ -99,17 +95,13 @@ class Step:
 
     def capture(self, backend: Backend, example: Batch) -> None:
         """From now on, batches of this size replay one graph of the whole step."""
-        backend.reset_peak_memory()
         static = example.map(Tensor.clone)
 
         def step() -> list[Any]:
             return [*self._run(static), *(weight.grad for weight in self.weights)]
 
-        self._replay, self._outputs = backend.capture(step)
+        self._replay, self._outputs, self.replay_bytes = capture(backend, step)
         self.static = static
-        peak = backend.peak_memory() or 0
-        backend.reset_peak_memory()
-        self.replay_bytes = peak - (backend.peak_memory() or 0)
 
     def stop_replaying(self) -> bool:
         """Whether it did replay."""
@@ -129,29 +121,51 @@ class Step:
         return round(math.log2(LOSS_SCALE / scale))
 
 
-def _descend(loss: Tensor, optimizer: torch.optim.SGD, scaler: torch.amp.GradScaler | None) -> None:
+def capture(backend: Backend, work: Callable[[], list[Any]]) -> tuple[Callable[[], None], list[Any], int]:
+    """The replay, its outputs, and the bytes that it passes through unseen by the allocator's count."""
+    backend.reset_peak_memory()
+    replay, outputs = backend.capture(work)
+    peak = backend.peak_memory() or 0
+    backend.reset_peak_memory()
+    return replay, outputs, peak - (backend.peak_memory() or 0)
+
+
+def _descend(
+    loss: Tensor,
+    optimizer: torch.optim.Optimizer,
+    scaler: torch.amp.GradScaler | None,
+    fixed_scale: float | None = None,
+) -> None:
     if scaler:
         scaler.scale(loss).backward()
         scaler.step(optimizer)
         scaler.update()
-    else:
-        loss.backward()
-        optimizer.step()
+        return
+    (loss * fixed_scale if fixed_scale else loss).backward()
+    if fixed_scale:
+        weights = optimizer.param_groups[0]["params"]
+        torch._foreach_div_([weight.grad for weight in weights if weight.grad is not None], fixed_scale)
+    optimizer.step()
 
 
-def can_fuse(backend: Backend, device: torch.device, dtype: torch.dtype, scaled: bool) -> bool:
-    """Whether fused SGD, which spares GradScaler its read-back, steps and skips correctly on this device."""
-    if not backend.has_fused("sgd"):
+def can_fuse(name: Optimizer, backend: Backend, device: torch.device, dtype: torch.dtype, scaled: bool) -> bool:
+    """Whether the fused optimiser, which spares GradScaler its read-back, steps and skips correctly on this device."""
+    if not backend.has_fused(name):
         return False
     size = 67  # enough for vector code, which torch 2.4 gets wrong for half precision on a CPU
     weight = nn.Parameter(torch.ones(size, dtype=dtype).to(device))
     try:
-        optimizer = torch.optim.SGD([weight], lr=0.25, fused=True)
+        optimizer = optimizers.make(name, [weight], 0.25, 0.0, fused=True)
         scaler = backend.scaler(init_scale=LOSS_SCALE) if scaled else None
         for slope in (math.inf, 1.0) if scaler else (1.0,):
             optimizer.zero_grad()
             _descend((weight * slope).sum(), optimizer, scaler)
         # The check reads the gradients, so they must be left unscaled.
-        return weight.tolist() == [0.75] * size and weight.grad is not None and weight.grad.tolist() == [1.0] * size
+        wanted = float(optimizers.first_step(optimizer, torch.ones(()), torch.ones(())))
+        return (
+            all(abs(value - wanted) < 0.005 for value in weight.tolist())
+            and weight.grad is not None
+            and weight.grad.tolist() == [1.0] * size
+        )
     except (RuntimeError, TypeError, AssertionError):
         return False

@@ -95,8 +95,8 @@ class Trial:
         # Epochs are timed as they come, with a first step and a short last one.
         if context.backend.compilations() > self._compiled and not context.case.epochs:
             raise Failure("error", "The device compiled during the timed steps. Give the model fixed shapes.")
-        check = self._job.end(self._steps)
-        return replace(self._draft, rate=self.speed, check=check, peak_memory_bytes=self._job.peak_memory())
+        peak = self._job.peak_memory()
+        return replace(self._draft, rate=self.speed, check=self._job.end(self._steps), peak_memory_bytes=peak)
 
 
 def _deadline(block_seconds: float) -> float:

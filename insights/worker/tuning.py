@@ -1,7 +1,6 @@
 """Turns the eager step into what the tier allows, and proves that it is still the same step."""
 
 import contextlib
-import importlib.util
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import torch
 from msgspec.structs import replace
 from torch import nn
 
-from insights.results.case import Ingredient
+from insights.results.case import IMAGES, Ingredient
 from insights.results.result import Check, Errors
 from insights.runner import protocol
 from insights.worker.check import compare
@@ -47,15 +46,14 @@ class Recipe:
 
 def choose(model: Model, kernels: Kernels | None) -> Recipe:
     case, backend, peak = model.context.case, model.context.backend, model.context.case.tier == "peak"
-    # Capturing collectives is not dependable, so several ranks run eagerly.
-    graph = backend.graphs and case.tier != "classic" and not case.ranks and "graph" not in case.without
-    last = peak and backend.channels_last and "channels_last" not in case.without
-    possible = graph and last and model.context.info.triton and importlib.util.find_spec("triton") is not None
+    graph, images = model.context.replays, model.context.spec.unit == IMAGES
+    last = peak and images and backend.channels_last and "channels_last" not in case.without
+    possible = peak and graph and (last or not images) and model.context.has_triton
     if not possible or "kernels" in case.without:
         kernels = None
     stock = peak and not kernels and not backend.traces
     # Beside our kernels, autotuning gains 2% for seconds of set-up and a less repeatable score, so it waits for -cudnn.
-    autotune = backend.autotunes and (case.autotune or stock)
+    autotune = backend.autotunes and (case.autotune or (stock and images))
     return Recipe(graph, last, stock and "compile" not in case.without, kernels, autotune)
 
 
@@ -81,7 +79,7 @@ def prepare(model: Model, recipe: Recipe) -> tuple[Step, Errors | None]:
     """The step to time, on the untrained model, and how far it is from the eager one if it is not that."""
     context, module = model.context, model.network.module
     if not (recipe.graph or recipe.changes_kernels):
-        return model.step(context.group.wrap(module) if model.training else module), None
+        return model.step(model.parallel()), None
     untrained = snapshot(module)
     torch.manual_seed(SEED)  # every rank checks the same batch, so that averaging gradients changes nothing
     batch = model.noise()
@@ -103,6 +101,7 @@ def prepare(model: Model, recipe: Recipe) -> tuple[Step, Errors | None]:
     if recipe.changes_kernels and not context.spec.version:
         noise = compare(first_step(eager, batch.map_inputs(lambda x: _nudge(context, x)), seed=1), wanted)
     del eager
+    module.zero_grad()
     context.set_autotune(recipe.autotune)
 
     step = _build(model, recipe)
@@ -136,8 +135,7 @@ def _build(model: Model, recipe: Recipe) -> Step:
         if recipe.channels_last:
             with trying(model.context, "channels_last"):
                 model.step()(example)
-        module = model.context.group.wrap(module) if model.training else module
-        step = model.step(module)
+        step = model.step(model.parallel())
     if recipe.compiled:
         with trying(model.context, "compile"):  # which fails on the first call, not when it is asked for
             step.compile(example)

@@ -4,11 +4,12 @@ from insights.errors import UsageError
 from insights.results import stats
 from insights.results.case import Case
 from insights.results.result import Result
-from insights.workloads import classifiers, cnn, resnet50
+from insights.workloads import classifiers, cnn, gpt2, language, llama, resnet50
 from insights.workloads.spec import Spec
 
 SCORE = resnet50.SPEC  # what runs when nothing is named
-SPECS = {(spec.name, spec.version): spec for spec in (resnet50.SPEC, cnn.SPEC)}
+SPECS = {(spec.name, spec.version): spec for spec in (resnet50.SPEC, cnn.SPEC, gpt2.SPEC, llama.SPEC)}
+HUB = f"{language.HUGGING_FACE.name}:"
 LIBRARIES = {spec.name: spec for spec in (classifiers.TORCHVISION, classifiers.TIMM)}
 
 
@@ -19,13 +20,15 @@ def latest() -> dict[str, Spec]:
 
 def named(model: str) -> Spec:
     """The spec for a name that `names.resolve` gave."""
+    if model.startswith(HUB):
+        return language.HUGGING_FACE
     if ".py:" in model:
         return classifiers.CUSTOM
     return latest().get(model) or LIBRARIES[model.partition(":")[0]]
 
 
 def of_case(case: Case) -> Spec:
-    if case.is_custom or case.model.partition(":")[0] in LIBRARIES:
+    if ".py:" in case.model or case.model.partition(":")[0] in (*LIBRARIES, language.HUGGING_FACE.name):
         return named(case.model)
     if spec := SPECS.get((case.model, case.version or 1)):
         return spec

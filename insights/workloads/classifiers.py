@@ -33,7 +33,7 @@ TORCHVISION = Spec(
     takes_data=True,
 )
 TIMM = replace(TORCHVISION, name="timm", job="insights.worker.jobs.vision:Timm")
-CUSTOM = replace(TORCHVISION, name="custom", job="insights.worker.jobs.custom:CustomJob", inputs=())
+CUSTOM = replace(TORCHVISION, name="custom", job="insights.worker.jobs.custom:CustomJob", inputs=(), from_file=True)
 
 
 def classic_images(size_mb: float, values: int = 3 * 32 * 32) -> int:

@@ -1,15 +1,17 @@
 """Model names as people type them."""
 
+import os
 import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 from insights import workloads
 from insights.errors import UsageError, did_you_mean
+from insights.text import plain
 
 # The models that a library has, or none if it is not installed. Asking takes seconds, since a worker must import it.
 Lookup = Callable[[str], Collection[str]]
-_OTHERS = "torchvision:NAME, timm:NAME or FILE.py:FUNCTION"
+_OTHERS = "torchvision:NAME, timm:NAME, hf:NAME or FILE.py:FUNCTION"
 
 
 def _fold(name: str) -> str:
@@ -22,8 +24,10 @@ def _find(name: str, known: Collection[str]) -> str | None:
 
 def resolve(typed: str, lookup: Lookup, *, standard: bool) -> str:
     """The model's name in results. `standard` passes over one of ours that is a variant of a well-known network."""
-    if source(typed):
-        return Path(typed).name
+    if path := source(typed):
+        return public_name(typed, path)
+    if _is_hub(typed):
+        return workloads.HUB + typed[len(workloads.HUB) :]
     ours = workloads.latest()
     if match := _find(typed, ours):
         return (standard and ours[match].standard) or match
@@ -45,7 +49,9 @@ def resolve(typed: str, lookup: Lookup, *, standard: bool) -> str:
 
 
 def source(typed: str) -> Path | None:
-    """The file of a user's model."""
+    """The file of a user's model, or the configuration of one in a folder."""
+    if _is_hub(typed):
+        return _configuration(typed[len(workloads.HUB) :])
     if typed.endswith(".py"):
         raise UsageError(f"Name the function that builds the model too, as in -mt {typed}:build.")
     if ".py:" not in typed:
@@ -56,8 +62,31 @@ def source(typed: str) -> Path | None:
     return path.resolve()
 
 
+def _is_hub(typed: str) -> bool:
+    return typed.casefold().startswith(workloads.HUB)
+
+
+def _configuration(name: str) -> Path | None:
+    """None for a name on the Hugging Face Hub."""
+    path = Path(os.path.expanduser(name))
+    if name and os.path.isfile(file := path / "config.json" if os.path.isdir(path) else path):
+        return Path(os.path.abspath(file))  # not resolved: in the Hub's cache it is a link to a file without a name
+    if os.path.isdir(path) or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
+        raise UsageError(f"hf:{name} is neither a folder with a config.json nor a name such as hf:Qwen/Qwen3-0.6B.")
+    return None
+
+
+def public_name(typed: str, path: Path) -> str:
+    """Results hold no paths."""
+    if _is_hub(typed):
+        return workloads.HUB + plain(path.parent.name if path.name == "config.json" else path.stem)
+    return Path(typed).name
+
+
 def may_be_timms(typed: str) -> bool:
-    return not (".py" in typed or typed.startswith("torchvision:") or _find(typed, workloads.latest()))
+    return not (
+        ".py" in typed or _is_hub(typed) or typed.startswith("torchvision:") or _find(typed, workloads.latest())
+    )
 
 
 def is_same(typed: str, model: str) -> bool:

@@ -13,7 +13,7 @@ from insights.results.case import Loading
 from insights.worker import check, tuning
 from insights.worker.job import Observation
 from insights.worker.network import Network
-from insights.worker.reference import Reference
+from insights.worker.reference import ImageReference
 from insights.workloads.classifiers import TOLERANCES
 
 CLASSIC = {"tier": "classic", "size_mb": 0.3, "epochs": 1}
@@ -170,7 +170,7 @@ def test_an_optimiser_that_takes_half_a_step_gets_no_score(monkeypatch):
 @pytest.mark.parametrize("batch", [1, 5, 12, 13, 16])
 def test_the_reference_is_the_float64_step_of_the_whole_batch(batch):
     layers = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(16, 3)
-    reference = Reference(Network(nn.Sequential(*layers), (3, 4, 4), 3), batch, training=True)
+    reference = ImageReference(Network(nn.Sequential(*layers), (3, 4, 4), 3), batch, training=True)
     exact, whole, module = reference.result(), reference.batch(torch.device("cpu")), reference.module.double()
     logits = module(whole.inputs[0].double())
     gradients = torch.autograd.grad(nn.functional.cross_entropy(logits, whole.target), list(module.parameters()))

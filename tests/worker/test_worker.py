@@ -219,3 +219,76 @@ def test_the_readmes_command_fits_the_5_gib_that_a_small_mac_gives():
 def test_a_driver_that_cannot_tell_its_memory_costs_no_score(monkeypatch):
     monkeypatch.setattr(cpu.Cpu, "free_memory", lambda self: None)
     assert perform().ok and perform(action="search", batch=None).batch
+
+
+OWN_MODELS = """
+import dataclasses, torch, torchvision
+from torch import nn
+
+@dataclasses.dataclass
+class Pair:
+    first: object
+    second: object
+
+class Heads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(7, n) for n in (3, 50, 9, 11))
+    def forward(self, x):
+        a, b, c = (layer(x) for layer in self.layers[:3])
+        return {"label": a, "more": [Pair(b, (c,))]}
+
+class Finder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(7, 4)
+    def forward(self, x):
+        boxes = self.layer(x)
+        losses = {"boxes": boxes.square().mean(), "labels": boxes.abs().mean()}
+        return losses if self.training else [{"boxes": boxes[:1]}]
+
+class Last(nn.LSTM):
+    def forward(self, x):
+        return super().forward(x)[0][:, -1]
+
+def heads(): return Heads(), torch.rand(1, 7)
+def finder(): return Finder(), torch.rand(1, 7), lambda losses: sum(losses.values())
+def recurrent(): return Last(16, 8, batch_first=True), torch.rand(1, 5, 16)
+def bilinear(): return nn.Bilinear(7, 2, 3), (torch.randn(1, 7), torch.randn(1, 2))
+def far_rows(): return nn.Embedding(1000, 8), torch.randint(900, 1000, (1, 4))
+"""
+
+
+def own_model(tmp_path, name, **fields):
+    (tmp_path / "models.py").write_text(OWN_MODELS)
+    result = perform(source=tmp_path / "models.py", model=f"models.py:{name}", **fields)
+    assert result.ok, result.error
+    return result
+
+
+def test_every_output_is_trained_and_only_the_unused_weights_are_reported(tmp_path):
+    assert own_model(tmp_path, "heads").warnings[0].startswith("88 of its 584 parameters get no gradient")
+
+
+@pytest.mark.parametrize("mode", ["train", "infer"])
+def test_a_model_that_gives_losses_only_in_training_runs(tmp_path, mode):
+    assert not own_model(tmp_path, "finder", mode=mode).warnings
+
+
+def test_operations_are_counted_rightly_or_not_at_all(tmp_path):
+    assert own_model(tmp_path, "recurrent", mode="infer").workload.flops_per_unit == 5 * 2 * 4 * 8 * (16 + 8)
+    assert own_model(tmp_path, "bilinear").tflops is None
+
+
+def test_any_weight_that_moves_counts(tmp_path):
+    assert own_model(tmp_path, "far_rows").check.weights_moved
+
+
+def test_a_users_model_has_its_own_backends_the_network_and_unused_weights_on_two_ranks(command, tmp_path):
+    (tmp_path / "backends").mkdir()
+    (tmp_path / "backends" / "__init__.py").write_text("")
+    (tmp_path / "backends" / "host.py").write_text("MINE = True")
+    own = "import os\nfrom backends.host import MINE\nassert 'HF_HUB_OFFLINE' not in os.environ\n"
+    (tmp_path / "models.py").write_text(own + OWN_MODELS)
+    done = command("-d", "cpu", "-mt", "models.py:heads", "-gpu", "0,1", "--seconds", "0.1", "--json")
+    assert done.status == 0 and "get no gradient" in done.results[0]["warnings"][0], done.err

@@ -1,6 +1,8 @@
 """A user's own model: a function that returns a module, an example input and, optionally, a loss."""
 
+import functools
 import hashlib
+import importlib.machinery
 import importlib.util
 import inspect
 import os
@@ -13,18 +15,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+import backends
 from insights.errors import did_you_mean
-from insights.runner.protocol import Task
+from insights.runner.protocol import Finished, Task
 from insights.worker.failure import Failure, summary
 from insights.worker.jobs.model import ModelJob
-from insights.worker.network import Batch, Network, first_tensor
+from insights.worker.network import Batch, Network, first_tensor, tensors
 
 CONTRACT = "It must return (module, example_input) or (module, example_input, loss)."
 CPU = torch.device("cpu")
 
 
 class Custom(Network):
-    def __init__(self, module: nn.Module, example: Any, criterion: Callable[..., Tensor] | None) -> None:
+    def __init__(
+        self, module: nn.Module, example: Any, criterion: Callable[..., Tensor] | None, training: bool
+    ) -> None:
         self._names = tuple(example) if isinstance(example, Mapping) else None
         parts = example.values() if self._names else example if isinstance(example, list | tuple) else [example]
         if not parts or not all(isinstance(part, Tensor) and part.dim() and len(part) for part in parts):
@@ -34,23 +39,24 @@ class Custom(Network):
         self._wants_target = criterion is not None and _required_arguments(criterion) > 1
         self._target = torch.zeros(1)
         super().__init__(module.cpu().float(), tuple(self._example[0].shape[1:]), None)
-        with torch.no_grad():
-            self._choose_target(self.call(module.eval(), self.noise(2, CPU).inputs))
+        with torch.no_grad():  # a detector gives losses in training, and boxes otherwise
+            output = self.call(module.train(training), self.noise(2, CPU).inputs)
+            self._choose_target(output, with_loss=training)
         module.train()
 
-    def _choose_target(self, output: Any) -> None:
+    def _choose_target(self, output: Any, with_loss: bool) -> None:
         """Random class labels where the output is logits or the loss wants them; else numbers shaped like it."""
         logits = first_tensor(output)
-        are_logits = logits.dim() == 2 and logits.shape[1] > 1
+        are_logits = logits.dim() == 2 and logits.shape[1] > 1 and len(logits) == 2 and logits.is_floating_point()
         if are_logits and (not self._wants_target or isinstance(self._criterion, nn.CrossEntropyLoss | nn.NLLLoss)):
             self.classes = logits.shape[1]
-        elif self._wants_target:
+        elif self._wants_target and with_loss:
             self._target = torch.rand(1, *logits.shape[1:])
             try:
                 self.loss(output, self.noise(2, CPU).target)
             except (RuntimeError, ValueError, IndexError):
                 self._target, self.classes = torch.zeros(1, *logits.shape[2:]), logits.shape[1]
-        if self._criterion and self.loss(output, self.noise(2, CPU).target).numel() != 1:
+        if with_loss and self._criterion and self.loss(output, self.noise(2, CPU).target).numel() != 1:
             raise Failure("error", "The loss must return one number: take the mean.")
 
     def noise(self, samples: int, device: torch.device) -> Batch:
@@ -72,7 +78,14 @@ class Custom(Network):
             return self._criterion(output, target.to(first_tensor(output).dtype) if not self.classes else target)
         if self._criterion:
             return self._criterion(output)
-        return super().loss(output, target) if self.classes else first_tensor(output).float().square().mean()
+        # Every output counts, or the layers behind the others would not train. A single number is a loss already.
+        parts = list(tensors(output))
+        first = [super().loss(parts.pop(0), target)] if self.classes else []
+        others = (part.float() for part in parts if part.is_floating_point() and part.numel())
+        terms = [*first, *(part.square().mean() if part.dim() else part for part in others)]
+        if not terms:
+            raise Failure("error", "The model returns no floating-point tensor to train on. Return one, or a loss.")
+        return functools.reduce(torch.add, terms)
 
 
 def _required_arguments(function: Callable[..., Tensor]) -> int:
@@ -80,13 +93,27 @@ def _required_arguments(function: Callable[..., Tensor]) -> int:
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters.values())
 
 
-def _load(path: Path, name: str) -> Custom:
+def _prefer_own_imports(folder: Path) -> None:
+    """As when the file is run. Our `backends` is loaded by now, so it can give its name up to one of the user's."""
+    ours = str(Path(backends.__file__).parents[1])
+    sys.path.insert(0, str(folder))
+    found = importlib.machinery.PathFinder.find_spec("backends", [place for place in sys.path if place != ours])
+    is_package = found and found.origin and not os.path.samefile(found.origin, backends.__file__)
+    if found and (is_package or (folder / "backends").is_dir()) and str(folder) != ours:
+        for name in [name for name in sys.modules if name.partition(".")[0] == "backends"]:
+            del sys.modules[name]
+        sys.modules["backends"] = theirs = importlib.util.module_from_spec(found)
+        if found.loader:
+            found.loader.exec_module(theirs)
+
+
+def _load(path: Path, name: str, training: bool) -> Custom:
     doing = f"Importing {path.name}"
     try:
         specification = importlib.util.spec_from_file_location("insights_user_model", path)
         assert specification and specification.loader
         sys.modules[specification.name] = source = importlib.util.module_from_spec(specification)
-        sys.path.insert(0, str(path.parent))  # for its own imports, as when it is run
+        _prefer_own_imports(path.parent)
         specification.loader.exec_module(source)
         if not callable(function := getattr(source, name, None)):
             hint = did_you_mean(name, vars(source)) or " Name one after the colon."
@@ -96,7 +123,7 @@ def _load(path: Path, name: str) -> Custom:
         if not (isinstance(parts, list | tuple) and len(parts) in (2, 3) and isinstance(parts[0], nn.Module)):
             raise Failure("error", f"{name}() returned {type(parts).__name__}. {CONTRACT}")
         doing = "Running the model on its example input"
-        return Custom(parts[0], parts[1], parts[2] if len(parts) == 3 else None)
+        return Custom(parts[0], parts[1], parts[2] if len(parts) == 3 else None, training)
     except Failure:
         raise
     except (Exception, SystemExit) as error:
@@ -117,13 +144,15 @@ def _require_classifier(network: Network, classes: int) -> None:
 class CustomJob(ModelJob):
     @classmethod
     def build(cls, task: Task) -> Network:
-        network = _load(Path(os.fsdecode(task.source or b"")), task.case.model.rpartition(":")[2])
+        network = _load(
+            Path(os.fsdecode(task.source or b"")), task.case.model.rpartition(":")[2], task.case.mode == "train"
+        )
         if task.dataset:
             _require_classifier(network, len(task.dataset.classes))
         return network
 
     @classmethod
-    def validate(cls, task: Task) -> str:
+    def validate(cls, task: Task) -> Finished:
         """The digest covers its file, the modules beside it that it imports, and the shapes of what they built."""
         known, path = set(sys.modules), Path(os.fsdecode(task.source or b""))
         network = cls.build(task)
@@ -136,4 +165,4 @@ class CustomJob(ModelJob):
                 files.add(file)
         shapes = [network.shape, *(tuple(weight.shape) for weight in network.module.parameters())]
         sources = b"".join(file.read_bytes() for file in sorted(files) if file.is_file())
-        return hashlib.sha256(sources + repr(shapes).encode()).hexdigest()[:16]
+        return Finished(digest=hashlib.sha256(sources + repr(shapes).encode()).hexdigest()[:16])

@@ -19,7 +19,7 @@ from insights.worker.job import Job, Observation
 from insights.worker.model import SEED, Model
 from insights.worker.network import Network
 from insights.worker.observe import observe
-from insights.worker.reference import Reference
+from insights.worker.reference import ImageReference, NetworkReference, start_early
 from insights.worker.search import TRIAL_SECONDS
 from insights.worker.timing import Work
 from insights.worker.trial import Trial
@@ -36,15 +36,25 @@ class ModelJob(Job):
         """Our own, if they can take this case."""
         return None
 
+    def cost(self, network: Network) -> model_cost.ModelCost:
+        return model_cost.model_cost(network, self.context.case)
+
+    def make_reference(self, batch: int) -> NetworkReference:
+        """Only for our own workloads."""
+        return ImageReference(self.model.network, batch, training=self.model.training)
+
+    def placed(self) -> None:
+        """The weights are on the device, and nothing has run yet."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         torch.manual_seed(SEED)
         network = self.build(context.task)
         if context.case.freeze:
             network.freeze()
-        self.model = Model(context, network)
+        self.model = Model(context, network, self.cost(network))
         self.workload = self.model.cost.workload
-        self._reference: Reference | None = None
+        self._reference: NetworkReference | None = None
         self._work: Work = lambda: None
         self._skipped = 0
 
@@ -53,12 +63,13 @@ class ModelJob(Job):
         model_cost.require_room(context, model.cost, int((case.size_mb or 0) * 2**20) // context.group.size)
         self._batch = feeds.true_batch(model)
         if context.spec.version:
-            self._reference = Reference(
-                model.network, max(1, self._batch // context.group.size), training=model.training
-            )
-            if not context.info.is_host and case.tier != "classic":
-                self._reference.start()
+            self._reference = self.make_reference(max(1, self._batch // context.group.size))
+            start_early(context, self._reference)
+        if unused := model.cost.unused:
+            share = f"{unused:,} of its {self.workload.parameters:,} parameters"
+            context.warnings.append(f"{share} get no gradient, so they are not trained. Use them, or freeze them.")
         model.place()
+        self.placed()
         self._second_batch = extras.second_batch(model, self._await_reference) if case.phase == "cold" else None
         self._recipe = recipe = tuning.choose(model, self.kernels())
         self._step, self._replay = tuning.prepare(model, recipe)
@@ -72,10 +83,11 @@ class ModelJob(Job):
             channels_last=recipe.channels_last,
             compiled=recipe.compiled,
             kernels=recipe.kernels is not None,
+            optimizer=case.optimizer if model.training else None,
             fused_optimizer=model.fused,
             scaler=model.scaled,
             learning_rate=case.learning_rate if model.training else None,
-            momentum=case.momentum if model.training else None,
+            momentum=case.momentum if model.training and case.optimizer == "sgd" else None,
             freeze=case.freeze,
             cache=case.cache,
             size_mb=case.size_mb,
@@ -121,9 +133,11 @@ class ModelJob(Job):
     def begin(self) -> None:
         self._weights_before, self._skipped_before = self._fingerprint(), self._step.skipped()
 
-    def _fingerprint(self) -> torch.Tensor:
-        """Some numbers of every weight that is trained."""
-        return torch.cat([torch.zeros(0), *(w.detach().flatten()[:256].cpu().float() for w in self._step.weights)])
+    def _fingerprint(self) -> list[int | None]:
+        """For each tensor that is trained, the sum of its bits, which any change moves. None if it is not finite."""
+        copies = (weight.detach().cpu() for weight in self._step.weights)
+        bits = {2: torch.int16, 4: torch.int32}
+        return [int(w.view(bits[w.itemsize]).sum()) if w.sum(dtype=torch.float32).isfinite() else None for w in copies]
 
     def inspect(self) -> bool:
         before, self._skipped = self._skipped, self._step.skipped()
@@ -140,11 +154,11 @@ class ModelJob(Job):
         if not self.model.training:
             return Check(passed=True, steps=steps, replay=self._replay)
         weights, skipped = self._fingerprint(), self._step.skipped() - self._skipped_before
-        moved = not torch.equal(weights, self._weights_before)
+        moved = weights != self._weights_before
         problem = None
         if skipped > MOST_SKIPPED_SHARE * steps:
             problem = f"The loss scaler skipped {skipped} of {steps} steps. Run longer, or try -dt BF16 or FP32."
-        elif not weights.isfinite().all():
+        elif None in weights:
             problem = "The weights are no longer finite: the gradients are wrong, or overflow. Try -dt BF16 or FP32."
         elif not moved:
             problem = "The weights did not move, so nothing was trained. Try -dt FP32 to narrow it down."
@@ -172,7 +186,7 @@ class ModelJob(Job):
 
     def reset(self) -> None:
         assert self._reference
-        self._step.restore((*self._reference.module.parameters(), *self._reference.module.buffers()))
+        self._step.restore(self._reference.state())
 
     def observe(self) -> Observation:
         assert self._reference
@@ -194,7 +208,8 @@ class ModelJob(Job):
         if case.ranks:
             return replace(result, scaling=extras.scaling(self.model))
         brief = self._recipe.graph or context.timer.step_seconds < extras.SLOW_STEP_SECONDS
-        if case.tier == "base" and context.spec.defines(case) and not case.phase and brief and not fixed_shapes:
+        scored = context.spec.score_factors and context.spec.defines(case) and case.tier == "base"
+        if scored and not case.phase and brief and not fixed_shapes:
             return replace(result, eager_rate=extras.eager_rate(self.model))
         return result
 
@@ -207,7 +222,7 @@ class ModelJob(Job):
         context, model = self.context, self.model
         self._release_memory()
         if not model_cost.has_room(context, model.cost, batch):
-            return "not tried: it would not fit in free memory"
+            return model_cost.NOT_TRIED
         model.place()
         step, example = model.step(), model.noise(batch)
         if tuning.choose(model, None).graph:

@@ -1,0 +1,1 @@
+"""Language models: training, prefill and decoding."""
