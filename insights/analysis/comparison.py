@@ -3,8 +3,9 @@
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from insights.analysis.entries import Column, Entry, differences
 from insights.results.key import Key
@@ -54,8 +55,20 @@ class Comparison:
     lines: tuple[Line, ...]
     gaps: tuple[Gap, ...]
 
+    @cached_property
+    def lines_of(self) -> dict[Column, list[Line]]:
+        found: dict[Column, list[Line]] = {device: [] for device in self.devices}
+        for line in self.lines:
+            for device in line.cells:
+                found[device].append(line)
+        return found
+
+    @cached_property
+    def positions(self) -> dict[Column, int]:
+        return {device: position for position, device in enumerate(self.devices)}
+
     def speedups(self, device: Column) -> list[float]:
-        return [speedup for line in self.lines if (speedup := line.speedup(device))]
+        return [speedup for line in self.lines_of[device] if (speedup := line.speedup(device))]
 
     def mean(self, device: Column) -> float | None:
         """The geometric mean over the workloads that the device shares with the baseline."""
@@ -63,17 +76,48 @@ class Comparison:
         return None if not speedups else speedups[0] if len(speedups) == 1 else statistics.geometric_mean(speedups)
 
 
+class _Shortlist:
+    """Workloads by model, so that one is never set against thousands that cannot fit it."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._all = list(entries)
+        self._by_model: defaultdict[str | None, list[Entry]] = defaultdict(list)
+        self._one_of_each: dict[Key, Entry] = {}  # of those that differ in more than the model
+        for entry in self._all:
+            self._by_model[entry.work.model and entry.work.model.casefold()].append(entry)
+            self._one_of_each.setdefault(entry.work.without("model"), entry)
+
+    def _namesakes(self, entry: Entry) -> list[Entry]:
+        return self._by_model[entry.work.model.casefold()] + self._by_model[None] if entry.work.model else self._all
+
+    def fitting(self, entry: Entry) -> list[Entry]:
+        return [other for other in self._namesakes(entry) if not differences(entry, other)]
+
+    def nearest(self, entry: Entry) -> Entry | None:
+        candidates = self._namesakes(entry) or self._one_of_each.values()
+        return min(candidates, key=lambda other: _distance(entry, other), default=None)
+
+
+def _distance(entry: Entry, other: Entry) -> tuple[bool, int]:
+    found = differences(entry, other)
+    return "model" in found, len(found)
+
+
 def compare(devices: Sequence[Column], baseline: Column) -> Comparison:
     anchors = _workloads(baseline)
     lines = {entry: Line({baseline: entry}, entry) for setups in anchors.values() for entry in setups}
+    everything = _Shortlist(setups[0] for setups in anchors.values())
     strays: dict[Key, Line] = {}
     gaps = []
     for device in devices:
         if device is baseline:
             continue
         own = _workloads(device)
-        partners = _pair(own, anchors)
-        free = [setups[0] for work, setups in anchors.items() if work not in partners.values()]
+        partners = _pair(own, anchors, everything)
+        taken = set(partners.values())
+        free = everything
+        if taken and len(partners) < len(own):
+            free = _Shortlist(setups[0] for work, setups in anchors.items() if work not in taken)
         for work, setups in own.items():
             placed = _by_setup(setups, anchors[partners[work]]) if work in partners else {}
             for entry in setups:
@@ -82,14 +126,9 @@ def compare(devices: Sequence[Column], baseline: Column) -> Comparison:
                 else:
                     key = entry.key if len(setups) > 1 else work
                     strays.setdefault(key, Line({}, None)).cells[device] = entry
-            if not placed and free:
-                gaps.append(Gap(device, setups[0], min(free, key=lambda other: _distance(setups[0], other))))
+            if not placed and (nearest := free.nearest(setups[0])):
+                gaps.append(Gap(device, setups[0], nearest))
     return Comparison(tuple(devices), baseline, (*lines.values(), *strays.values()), tuple(gaps))
-
-
-def _distance(entry: Entry, other: Entry) -> tuple[bool, int]:
-    found = differences(entry, other)
-    return "model" in found, len(found)
 
 
 def _workloads(device: Column) -> dict[Key, Setups]:
@@ -118,11 +157,11 @@ def _median(repeats: list[Entry]) -> Entry:
     )
 
 
-def _pair(ours: dict[Key, Setups], theirs: dict[Key, Setups]) -> dict[Key, Key]:
+def _pair(ours: dict[Key, Setups], theirs: dict[Key, Setups], shortlist: _Shortlist) -> dict[Key, Key]:
     """Equal workloads first, then those that fit each other and nothing else: a vague row is never guessed at."""
     pairs = {work: work for work in ours if work in theirs and not differences(ours[work][0], theirs[work][0])}
     fits = {
-        work: [other for other in theirs if other not in pairs and not differences(ours[work][0], theirs[other][0])]
+        work: [other.work for other in shortlist.fitting(ours[work][0]) if other.work not in pairs]
         for work in ours
         if work not in pairs
     }

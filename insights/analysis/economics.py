@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from insights.analysis.comparison import Comparison, Line
-from insights.analysis.entries import Column, differences
+from insights.analysis.entries import Column, Entry, differences
 from insights.results.case import IMAGES
-from insights.results.key import NONE
+from insights.results.key import NONE, Key
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class Record:
     break_even_hours: float | None  # None beside `break_even_against`: buying never wins
     unit: str
     rate: float  # units a second; runs a second where the unit is seconds
+    tokens_per_s: float | None
 
 
 def per_year(speedup: float | None, device: Column, baseline: Column) -> float | None:
@@ -71,15 +72,31 @@ def rows(comparison: Comparison, terms: Terms) -> list[Record]:
 
 
 def line_rows(comparison: Comparison, line: Line, terms: Terms) -> list[Record]:
-    return [_row(comparison, line, device, terms) for device in comparison.devices if device in line.cells]
+    rentals = _cheapest_rentals(line)
+    devices = sorted(line.cells, key=comparison.positions.__getitem__)
+    return [_row(comparison, line, device, terms, rentals) for device in devices]
 
 
-def _row(comparison: Comparison, line: Line, device: Column, terms: Terms) -> Record:
+def _cheapest_rentals(line: Line) -> list[Column]:
+    """The cheapest for each kind of work on the line, so that no device has to look at all the others."""
+    rented = [device for device in line.cells if device.price_per_hour]
+    cheapest: dict[tuple[str, Key], Column] = {}
+    for device in sorted(rented, key=lambda device: _rent_a_unit(device, line.cells[device])):
+        cheapest.setdefault((line.cells[device].origin, line.cells[device].work), device)
+    return list(cheapest.values())
+
+
+def _rent_a_unit(device: Column, entry: Entry) -> float:
+    assert device.price_per_hour
+    return device.price_per_hour / entry.speed
+
+
+def _row(comparison: Comparison, line: Line, device: Column, terms: Terms, rentals: list[Column]) -> Record:
     entry, speedup = line.cells[device], line.speedup(device)
     work = entry.work
     hours = terms.job / entry.speed / 3600 if terms.job and work.unit != "score" else None
     kwh = hours * entry.watts / 1000 if hours and entry.watts else None
-    against, break_even = _break_even(line, device, terms)
+    against, break_even = _break_even(line, device, terms, rentals)
     return Record(
         device=device.name,
         model=work.model,
@@ -115,10 +132,11 @@ def _row(comparison: Comparison, line: Line, device: Column, terms: Terms) -> Re
         break_even_hours=break_even,
         unit=work.unit,
         rate=entry.speed,
+        tokens_per_s=entry.speed if work.unit == "tokens" else None,
     )
 
 
-def _break_even(line: Line, device: Column, terms: Terms) -> tuple[str | None, float | None]:
+def _break_even(line: Line, device: Column, terms: Terms, rentals: list[Column]) -> tuple[str | None, float | None]:
     """The hours of use after which owning has cost less than renting the same work, and what was to be rented.
 
     That is the same device if it has a rent, and otherwise whichever does this workload for the least.
@@ -126,13 +144,10 @@ def _break_even(line: Line, device: Column, terms: Terms) -> tuple[str | None, f
     if not device.price:
         return None, None
     entry = line.cells[device]
-    rents = {
-        other: other.price_per_hour * entry.speed / theirs.speed  # for the work of one of our hours
-        for other, theirs in line.cells.items()
-        if other.price_per_hour and not differences(entry, theirs)
-    }
-    if not rents:
+    fitting = (other for other in rentals if not differences(entry, line.cells[other]))
+    rented = device if device.price_per_hour else next(fitting, None)
+    if rented is None:
         return None, None
-    rented = device if device in rents else min(rents, key=rents.__getitem__)
-    saved = rents[rented] - (entry.watts or 0) / 1000 * (terms.electricity or 0)
+    rent = _rent_a_unit(rented, line.cells[rented]) * entry.speed  # for the work of one of our hours
+    saved = rent - (entry.watts or 0) / 1000 * (terms.electricity or 0)
     return rented.name, device.price / saved if saved > 0 else None

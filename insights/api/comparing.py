@@ -12,7 +12,7 @@ from insights.analysis.comparison import Comparison
 from insights.analysis.entries import Column, mentions
 from insights.errors import UsageError
 from insights.inputs import sources
-from insights.options import flag, from_keywords, number, several, whole
+from insights.options import codec, flag, from_keywords, number, several, whole
 from insights.results import store
 from insights.results.result import Run
 
@@ -45,6 +45,9 @@ class Question:
     )
     job: float | None = flag(
         None, "--job", type=number(1, 1e18), metavar="N", help="cost a job of N images (N runs, for a CSV of seconds)"
+    )
+    encoding: str | None = flag(
+        None, "--encoding", type=codec, metavar="NAME", help="the text encoding of the CSV files, such as gbk"
     )
 
     @property
@@ -81,8 +84,8 @@ def compare(*inputs: Run | str | os.PathLike[str], **options: Any) -> Answer:
     if not inputs:
         raise UsageError("There is nothing to compare. Give runs, files, folders or devices' names.")
     question = from_keywords(Question, options)
-    loaded = sources.load([each if isinstance(each, Run) else str(each) for each in inputs])
-    return answer(arrange(loaded.devices, question), question, loaded.skipped)
+    loaded = sources.load([each if isinstance(each, Run) else str(each) for each in inputs], question.encoding)
+    return answer(arrange(loaded.devices, question), question, loaded)
 
 
 def arrange(devices: list[Column], question: Question) -> Comparison:
@@ -98,7 +101,8 @@ def arrange(devices: list[Column], question: Question) -> Comparison:
     return comparison.compare(devices, baseline)
 
 
-def answer(found: Comparison, question: Question, skipped: list[str]) -> Answer:
+def answer(found: Comparison, question: Question, loaded: sources.Loaded) -> Answer:
     means = [Mean(device.name, found.mean(device), len(found.speedups(device))) for device in found.devices]
     rows = economics.rows(found, question.terms)
-    return Answer(found.baseline.name, rows, means, caveats.warnings(found), caveats.notes(found), skipped)
+    warnings, notes = loaded.warnings + caveats.warnings(found), loaded.notes + caveats.notes(found)
+    return Answer(found.baseline.name, rows, means, warnings, notes, loaded.skipped)

@@ -17,8 +17,9 @@ examples:
   {0} compare "rtx 3090" "rtx 4090" --only "resnet50 FP16" \\
       --price 3090=700,4090=1600 --job 1e8
 
-A CSV needs `device` and one of images_per_s, ms_per_image, seconds or score.
-It may add model, mode, dtype, tier, batch, year, price, price_per_hour, watts."""
+A CSV needs `device` and one of images_per_s, ms_per_image, tokens_per_s,
+seconds or score. It may add model, mode, dtype, tier, batch, year, price,
+price_per_hour and watts."""
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,11 @@ def main(arguments: Sequence[str]) -> int:
     from insights.views import comparison as view
     from insights.views import export, report
 
-    loaded = sources.load(options.files)
+    loaded = sources.load(options.files, options.encoding)
     for reason in loaded.skipped:
         output.note(reason)
     comparison = comparing.arrange(loaded.devices, options)
-    answer = comparing.answer(comparison, options, loaded.skipped)
+    answer = comparing.answer(comparison, options, loaded)
     if name == "json":
         save_json(answer, options.output)
     elif name == "csv":
@@ -48,7 +49,8 @@ def main(arguments: Sequence[str]) -> int:
         for warning in answer.warnings:
             output.note(f"warning: {warning}")
     elif name:
-        parts = view.document(comparison, options.terms)
+        on_screen = name == "table" and not options.output
+        parts = view.document(comparison, options.terms, answer.warnings, answer.notes, on_screen)
         if name == "html":
             parts += [part for file, run in loaded.runs.items() for part in report.findings(run, file)]
         deliver_document(parts, name, options.output)

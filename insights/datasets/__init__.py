@@ -4,13 +4,18 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from insights.datasets.cifar import find_cifar, is_archive, read_cifar
+from insights.datasets.columns import Hints
 from insights.datasets.disk import Tally
 from insights.datasets.folders import index_folders
 from insights.datasets.index import Index, Split, display_name
 from insights.datasets.manifest import index_manifest
-from insights.datasets.names import is_image
+from insights.datasets.names import is_image, some
+from insights.datasets.packed import refuse_packed
 from insights.errors import UsageError
+from insights.text import count
 
 __all__ = ["Index", "Split", "display_name", "open_dataset"]
 
@@ -27,28 +32,33 @@ def open_dataset(
     encoding: str | None = None,
     progress: Callable[[int], None] = lambda seen: None,
 ) -> Index:
-    """Index class folders, CIFAR or a CSV. `progress` is called now and then with the entries seen so far."""
+    """Index class folders, CIFAR or a table. `progress` is called now and then with the entries seen so far."""
     path = Path(os.path.abspath(os.path.expanduser(path)))
     if not os.path.exists(path):
         raise UsageError(f"{path} does not exist or cannot be reached. {_ACCEPTED}")
     tally = Tally(progress)
+    hints = Hints(file_column, label_column, split_column, image_root, encoding)
     is_folder = path.is_dir()
+    if not is_folder:
+        refuse_packed(path)
     cifar = find_cifar(path) if is_folder else path if is_archive(path) else None
-    if cifar or is_folder:
-        flags = {
-            "--file-column": file_column,
-            "--label-column": label_column,
-            "--split-column": split_column,
-            "--image-root": image_root,
-        }
-        for flag, value in flags.items():
-            if value is not None:
-                raise UsageError(f"{flag} goes with a CSV, and {path} is not one. Give --data the CSV, or drop {flag}.")
-        index = read_cifar(cifar, tally) if cifar else index_folders(path, tally)
-    elif is_image(path.name) or path.suffix.lower() in (".zip", ".rar", ".7z", ".xz", ".bz2"):
-        kind = "a single image" if is_image(path.name) else "an archive that has to be unpacked first"
-        raise UsageError(f"{path} is {kind}. {_ACCEPTED}")
+    if cifar:
+        hints.refuse_flags(path)
+        index = read_cifar(cifar, tally)
+    elif is_folder:
+        index = index_folders(path, hints, tally)
+    elif is_image(path.name):
+        raise UsageError(f"{path} is a single image. {_ACCEPTED}")
     else:
-        index = index_manifest(path, file_column, label_column, split_column, image_root, tally)
+        index = index_manifest(path, hints, tally)
     progress(tally.seen)
-    return index
+    return replace(index, notes=(*index.notes, _summary(index)))
+
+
+def _summary(index: Index) -> str:
+    """A layout that was misread shows here, before any time is spent on it."""
+    held_out = f"{len(index.validation):,}" if index.validation else "none"
+    return (
+        f"Found {count(len(index.classes), 'class')}: {some(index.classes, 5)}. "
+        f"Images: {len(index.train):,} for training, {held_out} for validation."
+    )

@@ -1,10 +1,12 @@
 """Read chosen files from a tar archive into memory. Nothing is written, and no link is followed."""
 
+import contextlib
 import gzip
 import io
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -13,6 +15,8 @@ from insights.errors import UsageError
 MAX_FILE_BYTES = 256 * 2**20
 MAX_TOTAL_BYTES = 512 * 2**20
 _MAX_HEADER_BYTES = 2**20
+_MAX_SKIPPED_BYTES = 16 * 2**20
+_DAMAGE = (OSError, EOFError, ValueError, IndexError, RecursionError, tarfile.TarError, zlib.error)
 
 
 def check_size(path: Path, size: int, limit: int) -> None:
@@ -40,6 +44,19 @@ class _Headers:
         return self._stream.seek(position)
 
 
+def first_names(path: Path, most: int) -> list[str]:
+    """As many as can be read: `read_members` reports the faults."""
+    names = []
+    with contextlib.suppress(UsageError, *_DAMAGE), open(path, "rb") as file:
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        with tarfile.open(fileobj=cast(IO[bytes], _Headers(path, stream)), mode="r:") as archive:
+            for member in islice(archive, most):
+                if member.size > _MAX_SKIPPED_BYTES:  # passing a CIFAR batch would mean unpacking it
+                    break
+                names.append(member.name)
+    return names
+
+
 def read_members(path: Path, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
     """The base name and content of each ordinary file whose base name is wanted."""
     try:
@@ -55,5 +72,5 @@ def read_members(path: Path, wanted: Callable[[str], object]) -> Iterator[tuple[
             stream.read(_MAX_HEADER_BYTES)  # reaching the end makes gzip compare its checksum
     except PermissionError:
         raise UsageError(f"Cannot read {path}. Check its permissions.") from None
-    except (OSError, EOFError, ValueError, IndexError, RecursionError, tarfile.TarError, zlib.error):
+    except _DAMAGE:
         raise UsageError(f"{path} is damaged, cut short or not a tar archive. Download it again.") from None

@@ -4,6 +4,7 @@ import os
 import random
 from array import array
 from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -15,21 +16,26 @@ from insights.errors import UsageError
 Groups = dict[str, list[str]]  # class name -> paths, relative to the root or absolute
 
 _SAMPLE = 24  # images decoded from each split, at most
+_MANY = 5  # classes
 
 
-def assemble(
-    layout: Literal["folders", "csv"],
-    source: Path,
-    root: str,
-    train: Groups,
-    validation: Groups,
-    missing: list[str],
-    notes: list[str],
-) -> Index:
+@dataclass
+class Contents:
+    """What a layout holds, before it is checked."""
+
+    root: str
+    train: Groups
+    validation: Groups = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def assemble(layout: Literal["folders", "csv"], source: Path, found: Contents) -> Index:
     """Number the classes and pack the splits, or refuse a dataset that cannot be trained on."""
     from_csv = layout == "csv"
+    root, train, validation, notes = found.root, found.train, found.validation, found.notes
     present = sum(len(paths) for groups in (train, validation) for paths in groups.values())
-    missing = sorted(public(name, root) for name in missing)
+    missing = sorted(public(name, root) for name in found.missing)
     if len(missing) > present:
         fix = "Name their folder with --image-root, or check --file-column." if from_csv else "Mend the links."
         raise UsageError(
@@ -38,11 +44,13 @@ def assemble(
 
     classes = sorted((name for name, paths in train.items() if paths), key=lambda name: (fold(name), name))
     if len(classes) < 2:
-        found = f"only one class, {public(classes[0])}" if classes else "no training images"
+        held = f"only one class, {public(classes[0])}" if classes else "no training images"
         fix = "Check the labels, or use --label-column." if from_csv else "Put each class's images in its own folder."
-        raise UsageError(f"{source} has {found}, and training needs at least two classes. {fix}")
+        raise UsageError(f"{source} has {held}, and training needs at least two classes. {fix}")
     if empty := sorted(name for name, paths in train.items() if not paths):
         notes.append(f"Classes without a training image are left out: {some(empty)}.")
+    if len(classes) >= _MANY and sum(len(train[name]) == 1 for name in classes) > 0.9 * len(classes):
+        notes.append("Nearly every class has one image, so these look like ids or captions rather than classes.")
 
     numbers = {name: number for number, name in enumerate(classes)}
     loosely = {fold(name): number for name, number in numbers.items()}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from insights.datasets.assemble import Groups
 from insights.datasets.disk import Tally, list_folder
-from insights.datasets.names import IMAGE_SUFFIXES, Role, fold, is_absolute, is_image, role_of, some
+from insights.datasets.names import IMAGE_SUFFIXES, Role, fold, is_absolute, is_image, role_in, role_of, some
 from insights.errors import UsageError
 
 _SAMPLE = 40
@@ -132,6 +132,7 @@ class Locator:
             yield [prefix for prefix in prefixes if role_of(Path(prefix).name) == role]
             yield [prefix for prefix in prefixes if fold(Path(prefix).name) == fold(self._table.stem)]
             yield [prefix for prefix in prefixes if _IMAGE_FOLDER.fullmatch(Path(prefix).name)]
+            yield [prefix for prefix in prefixes if role_in(Path(prefix).name) == role]
 
         yield [""]
         beside = below("")

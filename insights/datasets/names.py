@@ -24,6 +24,7 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "eval"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ABSOLUTE = re.compile(r"[/\\]|~[/\\]|[A-Za-z]:[/\\]|[a-z]+://")
 
 
@@ -46,6 +47,16 @@ def role_of(name: str) -> Role | None:
     return _ROLES.get(re.sub("(?:set|data|images)$", "", name_key(name)))
 
 
+def words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def role_in(name: str) -> Role | None:
+    """The split that a longer name such as `seg_train`, `val2017` or `TestFolder` may stand for."""
+    roles = {role for word in (name, *words(name)) if (role := role_of(word))}
+    return roles.pop() if len(roles) == 1 else None
+
+
 def fold(name: str) -> str:
     """What spellings share that differ only in letter case or Unicode normalisation."""
     return _composed(name).casefold()
@@ -62,10 +73,10 @@ def public(name: str, root: str = "") -> str:
     return name if name.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
 
 
-def some(names: Sequence[str]) -> str:
+def some(names: Sequence[str], most: int = 3) -> str:
     """The first few of `names`, for a note."""
-    rest = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return ", ".join(map(public, names[:3])) + rest
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(public, names[:most])) + rest
 
 
 def _composed(name: str) -> str:

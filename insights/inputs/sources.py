@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from insights import decoding
 from insights.analysis import entries
 from insights.analysis.entries import Column
 from insights.errors import UsageError
@@ -21,9 +22,11 @@ class Loaded:
     devices: list[Column] = field(default_factory=list)
     runs: dict[str, Run] = field(default_factory=dict)  # by file, for the charts of a report
     skipped: list[str] = field(default_factory=list)  # why a file in a folder, or a result, was passed over
+    warnings: list[str] = field(default_factory=list)  # what may have been misread
+    notes: list[str] = field(default_factory=list)
 
 
-def load(arguments: Sequence[str | Run]) -> Loaded:
+def load(arguments: Sequence[str | Run], encoding: str | None = None) -> Loaded:
     loaded = Loaded()
     for position, argument in enumerate(arguments, 1):
         if isinstance(argument, Run):
@@ -35,7 +38,10 @@ def load(arguments: Sequence[str | Run]) -> Loaded:
         if os.path.isdir(argument):
             _load_folder(path, loaded)
         elif os.path.exists(argument) and not _is_result(path):
-            loaded.devices += user_csv.read(path)
+            sheet = user_csv.read(path, encoding)
+            loaded.devices += sheet.devices
+            loaded.warnings += sheet.warnings
+            loaded.notes += sheet.notes
         elif os.path.exists(argument) or path.suffix.lower() in (".json", ".csv", ".tsv") or len(path.parts) > 1:
             _add_run(store.read(path), str(path), loaded)
         else:
@@ -48,10 +54,10 @@ def _is_result(path: Path) -> bool:
     if path.suffix.lower() == ".json" or not path.is_file():  # a pipe can be read only once
         return True
     try:
-        with path.open("rb") as file:
-            return file.read(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
-    except OSError:
-        return True  # reading it reports the cause
+        content = decoding.decode(store.read_bytes(path), decoding.UNICODE)
+    except UsageError:
+        return False  # reading it as a table reports the cause
+    return content is not None and content.text.lstrip().startswith("{")
 
 
 def _load_folder(folder: Path, loaded: Loaded) -> None:

@@ -1,19 +1,21 @@
 """A user's own figures, from a CSV file with a device and a speed on each row."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from insights import workloads
+from insights.analysis.economics import Record
 from insights.analysis.entries import Column, Entry
 from insights.errors import UsageError
+from insights.inputs import repeats
 from insights.results.case import IMAGES
 from insights.results.key import Key
 from insights.tables.numbers import read_numbers
-from insights.tables.reader import Row, Table, quoted, read_table
+from insights.tables.reader import Row, Table, name_key, quoted, read_table
 
 MOST_ROWS = 5000
-SPEEDS = ("images_per_s", "ms_per_image", "seconds", "score")  # of several on one row, the first counts
+SPEEDS = ("images_per_s", "ms_per_image", "tokens_per_s", "seconds", "score")  # of several, the first counts
 YEARS = (1950, 2100)
 _OF_A_DEVICE = ("year", "price", "price_per_hour")
 _NUMBERS = (*SPEEDS, "batch", "classes", "watts", *_OF_A_DEVICE)
@@ -36,16 +38,31 @@ _ALIASES = {
     "device": ("gpu",),
     "images_per_s": ("images/s", "img/s", "images/sec", "images_per_sec", "images_per_second"),
     "ms_per_image": ("ms/image", "ms/img"),
+    "tokens_per_s": ("tokens/s", "tok/s", "tokens/sec", "tokens_per_sec", "tokens_per_second"),
     "dtype": ("precision", "data_type"),
     "batch": ("batch_size",),
     "price_per_hour": ("price/hour", "price/h"),
 }
 _MODES = {"training": "train", "inference": "infer"}
 _UNSTATED = {"", "-", "n/a", "#n/a", "null"}
+_DERIVED = {name_key(field.name) for field in fields(Record)}  # `--format csv` writes them, and they are not read back
 
 
-def read(path: Path) -> list[Column]:
-    table = read_table(path, known=[*_WORDS, *_NUMBERS, *(name for names in _ALIASES.values() for name in names)])
+class Sheet(NamedTuple):
+    devices: list[Column]
+    warnings: list[str]
+    notes: list[str]
+
+
+def read(path: Path, encoding: str | None = None) -> Sheet:
+    known = [*_WORDS, *_NUMBERS, *(name for names in _ALIASES.values() for name in names)]
+    table = read_table(path, known, encoding=encoding)
+    with table.explaining():
+        return _sheet(table)
+
+
+def _sheet(table: Table) -> Sheet:
+    path = table.path
     columns = _columns(table)
     rows: list[Row] = []
     for row in table.rows():
@@ -57,7 +74,7 @@ def read(path: Path) -> list[Column]:
     numeric = {name: columns[name] for name in _NUMBERS if name in columns}
     numbers = read_numbers(table, rows, numeric.values(), durations=[columns.get("seconds", -1)])
     devices: dict[str, Column] = {}
-    entries: dict[str, list[Entry]] = {}
+    speeds = []
     spellings: dict[str, str] = {}
     for position, row in enumerate(rows):
         cells = {name: " ".join(row.cells[columns[name]].split()) for name in _WORDS if name in columns}
@@ -69,8 +86,37 @@ def read(path: Path) -> list[Column]:
         figures = _checked(table, row, {name: numbers[column][position] for name, column in numeric.items()})
         key = words["device"].casefold()
         devices[key] = _priced(table, row, devices.get(key) or Column(words["device"], (), files=(str(path),)), figures)
-        entries.setdefault(key, []).append(_entry(table, row, words, figures))
-    return [replace(device, entries=tuple(entries[key])) for key, device in devices.items()]
+        speeds.append(repeats.Speed(row, key, _entry(table, row, words, figures)))
+
+    unread = [column for column in range(len(table.header.cells)) if column not in columns.values()]
+    conditions = [columns[name] for name in _CONDITIONS if name in columns]
+    telling = repeats.telling_columns(table, speeds, unread + conditions)
+    speeds = [repeats.set_apart(table, speed, telling) for speed in speeds]
+    entries: dict[str, list[Entry]] = {key: [] for key in devices}
+    for speed in speeds:
+        entries[speed.device].append(speed.entry)
+    return Sheet(
+        [replace(device, entries=tuple(entries[key])) for key, device in devices.items()],
+        [*table.doubts, *repeats.warnings(table, speeds, telling)],
+        _unread_note(table, rows, [column for column in unread if column not in telling]),
+    )
+
+
+def _unread_note(table: Table, rows: list[Row], unread: list[int]) -> list[str]:
+    """With one row a device, nothing shows whether a column is about the device or about the work."""
+    names = [
+        repeats.heading(table, column)
+        for column in unread
+        if len({row.cells[column] for row in rows}) > 1
+        and name_key(table.header.cells[column]) not in _DERIVED
+        and not repeats.counts_runs(table, rows, column)
+    ]
+    if not names:
+        return []
+    return [
+        f"{table.path.name}: rows differ under {', '.join(names)}, which is not read. "
+        "If that says what was measured, rename the column to model or input."
+    ]
 
 
 def _columns(table: Table) -> dict[str, int]:
@@ -118,6 +164,8 @@ def _entry(table: Table, row: Row, words: dict[str, str], figures: dict[str, flo
     unit, spec = IMAGES, workloads.latest().get((model or workloads.SCORE.name).casefold())
     if given == "ms_per_image":
         speed = 1000 / speed
+    elif given == "tokens_per_s":
+        unit = "tokens"
     elif given == "seconds":
         speed, unit = 1 / speed, "seconds"
     elif given == "score" and spec and (factor := spec.score_factors.get("classic")):
@@ -141,4 +189,5 @@ def _entry(table: Table, row: Row, words: dict[str, str], figures: dict[str, flo
         batch=int(figures["batch"]) if "batch" in figures else None,
     )
     conditions = {name: words[name] for name in _CONDITIONS if name in words}
-    return Entry("csv", key, speed, figures.get("score"), watts=figures.get("watts"), conditions=conditions)
+    noun = unit if given == "tokens_per_s" else IMAGES
+    return Entry("csv", key, speed, figures.get("score"), watts=figures.get("watts"), conditions=conditions, noun=noun)

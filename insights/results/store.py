@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from insights import decoding
 from insights.errors import UsageError
 from insights.results import formats
 from insights.results.formats import NEWEST, R
@@ -30,9 +31,11 @@ def loads(raw: bytes, name: str) -> Run:
 
 
 def decode(raw: bytes, name: str, kind: type[R]) -> R:
+    content = decoding.decode(raw, decoding.UNICODE)
+    if content is None:
+        raise UsageError(f"{name} is not UTF-8 text. Use a file as Insights wrote it, or save it as UTF-8.")
     try:
-        raw = _as_utf8(raw)
-        document = msgspec.json.decode(raw, type=dict[str, Any])
+        document = msgspec.json.decode(content.text, type=dict[str, Any])
         if type(version := document.get("format")) is not int or version < 1:
             raise UsageError(f"{name} is not a valid result: it names no known format. Use a file that Insights wrote.")
         if version > NEWEST:
@@ -41,18 +44,11 @@ def decode(raw: bytes, name: str, kind: type[R]) -> R:
     except msgspec.ValidationError as error:
         reason = f"is not a valid result: {error}"
     except (msgspec.DecodeError, UnicodeError) as error:
-        special = re.search(rb"[:,\[]\s*(NaN|-?Infinity)\s*[,}\]]", raw)
-        reason = f"holds {special[1].decode()}, which is no figure" if special else f"is not whole JSON: {error}"
+        special = re.search(r"[:,\[]\s*(NaN|-?Infinity)\s*[,}\]]", content.text)
+        reason = f"holds {special[1]}, which is no figure" if special else f"is not whole JSON: {error}"
     except RecursionError:
         reason = "is nested too deeply to be a result"
     raise UsageError(f"{name} {reason}. Use a file as Insights wrote it, or measure again.")
-
-
-def _as_utf8(raw: bytes) -> bytes:
-    """PowerShell's redirection writes UTF-16, and Notepad adds a byte-order mark."""
-    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return raw.decode("utf-16").encode()
-    return raw.removeprefix(b"\xef\xbb\xbf")
 
 
 def read(path: Path) -> Run:

@@ -8,7 +8,7 @@ if not rows[0].cells[device]:
     raise table.error(rows[0].line, "the device is empty. Name it.")
 """
 
-import codecs
+import contextlib
 import csv
 import io
 import re
@@ -20,11 +20,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from insights.decoding import LEGACY, UNICODE, Decoded, decode
 from insights.errors import UsageError, did_you_mean
 
 MAX_BYTES = 16 * 2**20
 _MAX_LINE = 100_000
-_HEAD_BYTES = 2**16
+_HEAD_CHARACTERS = 2**16
 _HEAD_ROWS = 60  # the header is looked for among these
 _DELIMITERS = ",;\t|"
 _PADDING = " \t\r\n\xa0\u2009\u202f\u3000\u200b\ufeff\x1a"  # with a joined file's BOM and DOS's end-of-file mark
@@ -38,13 +39,7 @@ _FORMATS = {
 }
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-# Falling back byte by byte needs no second pass, and reads files that two programs have written to.
-codecs.register_error("insights-cp1252", _as_windows_1252)
+_NAME_IT = "give its encoding with --encoding, such as gbk, shift_jis, cp1251 or cp1252"
 
 
 class Row(NamedTuple):
@@ -65,13 +60,36 @@ def quoted(value: str) -> str:
 class Table:
     """A CSV file whose encoding, delimiter and header are known. Get one from `read_table`."""
 
-    def __init__(self, path: Path, encoding: str, delimiter: str, header: Row) -> None:
+    def __init__(self, path: Path, content: Decoded, delimiter: str, header: Row) -> None:
         self.path = path
         self.delimiter = delimiter
         self.header = Row(header.line, header.cells[: _width(header.cells)])
-        self._encoding = encoding
+        self.is_guessed = content.encoding == LEGACY
+        self._content = content.text.encode(errors="replace")  # a StringIO would take four bytes a character
         self._room = len(header.cells)  # unnamed columns at the right may hold remarks
         self._keys = [name_key(name) for name in self.header.cells]
+        self._spilt: Row | None = None
+
+    @property
+    def doubts(self) -> list[str]:
+        """What the user should check, once the rows are read."""
+        found = []
+        if self.is_guessed:
+            found.append(f"{self.path.name} is read as Windows-1252. If names look wrong, {_NAME_IT}.")
+        if self._spilt:
+            found.append(
+                f"{self.path.name}, row {self._spilt.line}: {quoted(self._spilt.cells[-1])} is under no heading and "
+                f"is not read. If it is part of a value that holds {self.delimiter!r}, put that in double quotes."
+            )
+        return found
+
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        """A wrong encoding or a spilt cell shows as some other fault, so errors name them too."""
+        try:
+            yield
+        except UsageError as error:
+            raise UsageError(" ".join([str(error), *self.doubts])) from None
 
     def matches(self, *names: str) -> list[int]:
         """The positions of all columns with one of these names, in any letter case and spacing."""
@@ -109,43 +127,46 @@ class Table:
         """
         width, first, last_name = len(self._keys), self.header.line, self.header.cells[-1].casefold()
         total = None  # held back until another row shows that it is not the last
-        try:
-            with open(self.path, encoding=self._encoding, errors=_on_error(self._encoding), newline="") as file:
-                for row in _parse(self.path, file, self.delimiter):
-                    line, cells = row
-                    if line < first:
-                        continue
-                    if len(cells) != width:
-                        if any(cells[self._room :]):
-                            raise self.error(
-                                line,
-                                f"there are {_width(cells)} cells, but the header has {width}. "
-                                f"Put double quotes around any value that holds {self.delimiter!r}.",
-                            )
-                        cells[width:] = []
-                        cells += [""] * (width - len(cells))
-                    # One cheap comparison spares a million rows the full one.
-                    if headed and cells[-1].casefold() == last_name and list(map(name_key, cells)) == self._keys:
-                        continue
-                    if any(cells):
-                        if total:
-                            yield total
-                        total = row if cells[0].lower() in _TOTALS else None
-                        if not total:
-                            yield row
-        except OSError as error:
-            raise _unreadable(self.path, error) from None
+        file = io.TextIOWrapper(io.BytesIO(self._content), encoding="utf-8", newline="")
+        for row in _parse(self.path, file, self.delimiter):
+            line, cells = row
+            if line < first:
+                continue
+            if len(cells) != width:
+                self._fit(row)
+            # One cheap comparison spares a million rows the full one.
+            if headed and cells[-1].casefold() == last_name and list(map(name_key, cells)) == self._keys:
+                continue
+            if any(cells):
+                if total:
+                    yield total
+                total = row if cells[0].lower() in _TOTALS else None
+                if not total:
+                    yield row
+
+    def _fit(self, row: Row) -> None:
+        """Cut or pad a row to the header's width."""
+        width, used = len(self._keys), _width(row.cells)
+        if used > self._room:
+            raise self.error(
+                row.line,
+                f"there are {used} cells, but the header has {width}. "
+                f"Put double quotes around any value that holds {self.delimiter!r}.",
+            )
+        if used > width and not self._spilt:
+            self._spilt = Row(row.line, row.cells[:used])
+        row.cells[width:] = []
+        row.cells.extend([""] * (width - len(row.cells)))
 
 
-def read_table(path: Path, known: Iterable[str] = (), max_bytes: int = MAX_BYTES) -> Table:
+def read_table(path: Path, known: Iterable[str] = (), max_bytes: int = MAX_BYTES, encoding: str | None = None) -> Table:
     """Open a CSV file. `known` holds column names that the caller understands: they tell the header from a title.
 
-    Only the start of the file is read here, so `Table.rows` too can raise UsageError.
+    Only the start of the file is parsed here, so `Table.rows` too can raise UsageError.
     """
-    head = _read_head(path, max_bytes)
-    encoding = _encoding(head)
-    text = head.decode(encoding, _on_error(encoding))
-    if "\0" in text or len(re.findall(r"[\x01-\x08\x0e-\x19]", text)) > len(text) / 50:
+    content = read_text(path, max_bytes, encoding)
+    text = content.text[:_HEAD_CHARACTERS]
+    if len(re.findall(r"[\x00-\x08\x0e-\x19]", text)) > len(text) / 50:
         raise UsageError(f"{path} is a binary file, not a table. Save the table as CSV.")
     stated = _SEP_LINE.match(text)
     keys = {name_key(name) for name in known} - {""}
@@ -160,40 +181,37 @@ def read_table(path: Path, known: Iterable[str] = (), max_bytes: int = MAX_BYTES
         list(_parse(path, io.StringIO(text, newline=""), ","))  # raises if the first row is broken, not absent
         raise UsageError(f"{path} is empty. It needs a row of column names and a row for each entry.")
     _, header, delimiter = max(guesses, key=lambda guess: guess[0])
-    return Table(path, encoding, delimiter, header)
+    return Table(path, content, delimiter, header)
 
 
-def _read_head(path: Path, max_bytes: int) -> bytes:
+def read_text(path: Path, max_bytes: int, encoding: str | None) -> Decoded:
+    """`encoding` is the one that the user gave, if any."""
+    raw = _read_bytes(path, max_bytes)
+    if encoding:
+        try:
+            return Decoded(raw.decode(encoding).removeprefix("\ufeff"), "given")
+        except UnicodeError:
+            raise UsageError(f"{path} is not {encoding} text. Check --encoding, or save the file as UTF-8.") from None
+    content = decode(raw, (*UNICODE, LEGACY))
+    if content is None:
+        raise UsageError(f"{path} is binary, or text that is not UTF-8. Save the table as UTF-8 CSV, or {_NAME_IT}.")
+    return content
+
+
+def _read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # opening a pipe could wait for ever
             raise UsageError(f"{path} is not an ordinary file. Give the path of a CSV file.")
         if status.st_size > max_bytes:
             raise UsageError(f"{path} is over the limit of {max_bytes / 2**20:g} MiB for this table. Use fewer rows.")
-        with open(path, "rb") as file:
-            head = file.read(_HEAD_BYTES)
+        raw = path.read_bytes()
     except OSError as error:
-        raise _unreadable(path, error) from None
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
     for magic, kind in _FORMATS.items():
-        if head.startswith(magic):
+        if raw.startswith(magic):
             raise UsageError(f"{path} is {kind}, not a CSV file. Save the table as CSV.")
-    return head
-
-
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # In UTF-16 every delimiter, digit and Latin letter has a zero byte, always on the same side.
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(len(head) / 20, 4 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8-sig"
-
-
-def _on_error(encoding: str) -> str:
-    return "insights-cp1252" if encoding == "utf-8-sig" else "replace"
+    return raw
 
 
 def _parse(path: Path, file: io.TextIOBase, delimiter: str) -> Iterator[Row]:
@@ -254,7 +272,3 @@ def _width(cells: list[str]) -> int:
 
 def _row_error(path: Path, line: int, problem: str) -> UsageError:
     return UsageError(f"{path}, row {line}: {problem}")
-
-
-def _unreadable(path: Path, error: OSError) -> UsageError:
-    return UsageError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.")

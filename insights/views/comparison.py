@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from insights.analysis import caveats, economics
+from insights.analysis import economics
 from insights.analysis.comparison import Comparison, Line
 from insights.analysis.economics import Record, Terms
 from insights.analysis.entries import Column, Entry
@@ -12,6 +12,8 @@ from insights.text import count, figure
 from insights.views.document import Bars, Grid, Heading, Paragraph, Part, remarks
 
 MOST_CHARTS = 40
+MOST_ON_SCREEN = 500  # speeds; a screen gets an excerpt of more
+EXCERPT = 20  # devices, and workloads
 _UNNAMED = "(as given)"  # a CSV need not name its model
 _UNITS = {
     "score": "Scores",
@@ -27,13 +29,25 @@ _TELLING_APART = {  # named only where two rows would otherwise read alike
 }
 
 
-def document(comparison: Comparison, terms: Terms) -> list[Part]:
-    labels = _labels(comparison.lines)
-    parts: list[Part] = [Heading(f"Compared with {comparison.baseline.name}", 1), *_summary(comparison)]
-    parts += remarks("Warning", caveats.warnings(comparison), "warning")
+def document(
+    comparison: Comparison, terms: Terms, warnings: Sequence[str], notes: Sequence[str], on_screen: bool = False
+) -> list[Part]:
+    speeds = sum(len(line.cells) for line in comparison.lines)
+    shown = slice(EXCERPT if on_screen and speeds > MOST_ON_SCREEN else None)
+    labels = _labels(comparison.lines)[shown]
+    parts: list[Part] = [Heading(f"Compared with {comparison.baseline.name}", 1), *_summary(comparison, shown)]
+    parts += remarks("Warning", warnings[shown], "warning")
     if comparison.lines:
-        parts += [_table(comparison, labels), Paragraph(_legend(comparison), "aside"), *_charts(comparison, labels)]
-    return [*parts, *_money(comparison, terms, labels), *remarks("Note", caveats.notes(comparison), "aside")]
+        parts += [_table(comparison, labels, shown), Paragraph(_legend(comparison), "aside")]
+        parts += [] if on_screen else _charts(comparison, labels)
+    parts += [*_money(comparison, terms, labels, shown), *remarks("Note", notes[shown], "aside")]
+    if shown.stop:
+        excerpt = (
+            f"Of {count(speeds, 'speed')}, the screen shows the first {EXCERPT} devices, workloads and warnings. "
+            "The means cover every workload. Choose with --only, or get everything with -o FILE.html, .md or .csv."
+        )
+        parts.append(Paragraph(excerpt, "answer"))
+    return parts
 
 
 def _change(speedup: float) -> str:
@@ -43,7 +57,7 @@ def _change(speedup: float) -> str:
 def _mean_change(comparison: Comparison, device: Column) -> str:
     if device is comparison.baseline or not (mean := comparison.mean(device)):
         return ""
-    noisy = all(line.within_noise(device) for line in comparison.lines if line.speedup(device))
+    noisy = all(line.within_noise(device) for line in comparison.lines_of[device] if line.speedup(device))
     return "~" * noisy + _change(mean)
 
 
@@ -55,7 +69,7 @@ def _amount(money: float | None) -> str:
     return "-" if money is None else f"{money:,.2f}" if money >= 0.1 else f"{money:.2g}"
 
 
-def _summary(comparison: Comparison) -> Iterator[Part]:
+def _summary(comparison: Comparison, shown: slice) -> Iterator[Part]:
     baseline = comparison.baseline
     if len(comparison.devices) == 1:
         yield Paragraph("There is only one device here. Name another file or device to get a ratio.", "answer")
@@ -64,7 +78,7 @@ def _summary(comparison: Comparison) -> Iterator[Part]:
         yield Paragraph("No ratio: no other device ran a workload in the same way as the baseline.", "answer")
         return
     rows = []
-    for device in comparison.devices:
+    for device in comparison.devices[shown]:
         mean, shared = comparison.mean(device), len(comparison.speedups(device))
         rows.append(
             [
@@ -143,7 +157,8 @@ def _units(comparison: Comparison) -> list[str]:
     return list(dict.fromkeys(_shown(line.example, scored)[1] for line in comparison.lines))
 
 
-def _table(comparison: Comparison, labels: list[tuple[str, str]]) -> Grid:
+def _table(comparison: Comparison, labels: list[tuple[str, str]], shown: slice) -> Grid:
+    devices = comparison.devices[shown]
     scored, mixed = _all_scored(comparison), len(_units(comparison)) > 1
 
     def cell(line: Line, device: Column) -> str:
@@ -156,8 +171,8 @@ def _table(comparison: Comparison, labels: list[tuple[str, str]]) -> Grid:
         return f"{speed} {'~' * bool(line.within_noise(device)) + _change(speedup):>7}"
 
     groups: defaultdict[str, list[list[str]]] = defaultdict(list)
-    for line, (group, own) in zip(comparison.lines, labels, strict=True):
-        groups[group].append([own, *(cell(line, device) for device in comparison.devices)])
+    for line, (group, own) in zip(comparison.lines[shown], labels, strict=True):
+        groups[group].append([own, *(cell(line, device) for device in devices)])
     rows: list[list[str]] = []
     for group, members in sorted(groups.items(), key=lambda item: bool(item[0])):  # no heading, so first
         if len(groups) == len(labels):  # a heading over every single row would only double the table
@@ -166,8 +181,8 @@ def _table(comparison: Comparison, labels: list[tuple[str, str]]) -> Grid:
             rows += [[group], *members] if group else members
     others = [device for device in comparison.devices if device is not comparison.baseline]
     if any(len(comparison.speedups(device)) > 1 for device in others):
-        rows.append(["Geometric mean", *(_mean_change(comparison, d) for d in comparison.devices)])
-    return Grid(["Workload", *(device.name for device in comparison.devices)], rows)
+        rows.append(["Geometric mean", *(_mean_change(comparison, d) for d in devices)])
+    return Grid(["Workload", *(device.name for device in devices)], rows)
 
 
 def _legend(comparison: Comparison) -> str:
@@ -203,12 +218,12 @@ def _charts(comparison: Comparison, labels: list[tuple[str, str]]) -> Iterator[P
         yield Bars(", ".join(filter(None, (_title(label), _shown(line.example, scored)[1]))), bars, decorative=True)
 
 
-def _money(comparison: Comparison, terms: Terms, labels: list[tuple[str, str]]) -> Iterator[Part]:
+def _money(comparison: Comparison, terms: Terms, labels: list[tuple[str, str]], shown: slice) -> Iterator[Part]:
     if not (terms.job or any(device.price or device.price_per_hour for device in comparison.devices)):
         return
     every: list[Record] = []
-    for line, label in zip(comparison.lines, labels, strict=True):
-        rows = economics.line_rows(comparison, line, terms)
+    for line, label in zip(comparison.lines[shown], labels, strict=True):
+        rows = economics.line_rows(comparison, line, terms)[shown]
         timed = line.example.work.unit == "seconds"
         job = f"{terms.job:,.12g} {'runs' if timed else line.example.noun}" if terms.job else ""
         cells = [
@@ -231,7 +246,7 @@ def _money(comparison: Comparison, terms: Terms, labels: list[tuple[str, str]]) 
             yield grid.without_blanks()
             yield from remarks("Buy?", [_verdict(row, terms) for row in rows if row.break_even_against])
             every += rows
-    yield from remarks("Note", list(_money_notes(every, terms, len(labels))), "aside")
+    yield from remarks("Note", list(_money_notes(every, terms, len(comparison.lines))), "aside")
 
 
 def _duration(hours: float | None) -> str:
@@ -257,7 +272,7 @@ def _verdict(row: Record, terms: Terms) -> str:
 
 def _money_notes(rows: list[Record], terms: Terms, workloads: int) -> Iterator[str]:
     if not terms.job:
-        yield "Add --job N for the time and cost of N images (of N runs, where the CSV gives seconds)."
+        yield "Add --job N for the time and cost of N images or tokens (of N runs, where the CSV gives seconds)."
     if terms.electricity is None and any(row.watts for row in rows):
         yield "Add --electricity PRICE, for a kWh, to count the power that was measured."
     unmeasured = list(dict.fromkeys(row.device for row in rows if not row.watts))

@@ -91,7 +91,10 @@ def test_missing_files_and_labels_show_no_absolute_path(pets):
 def test_unlabelled_and_test_rows_are_left_out_with_notes(pets):
     index = index_of(pets, CLEAN + "dog/b.jpg,,train\ndog/b.jpg,#N/A,val\ndog/b.jpg,dog,test\n")
     assert (len(index.train), len(index.validation)) == (3, 1)
-    assert index.notes[1:] == ("Rows without a file name or a label are left out: 6, 7.", "The test rows are left out.")
+    assert index.notes[1:3] == (
+        "Rows without a file name or a label are left out: 6, 7.",
+        "The test rows are left out.",
+    )
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,8 @@ def test_class_folders_are_listed_in_order_with_progress(tmp_path):
     seen = []
     index = open_dataset(make(tmp_path, PETS[::-1]), progress=seen.append)
     assert entries(index, index.train) == by_folder(PETS)
-    assert (index.layout, index.validation, index.missing, index.notes, seen) == ("folders", None, (), (), [4])
+    assert (index.layout, index.validation, index.missing, seen) == ("folders", None, (), [4])
+    assert index.notes == ("Found 2 classes: cat, dog. Images: 4 for training, none for validation.",)
 
 
 @pytest.mark.parametrize(("train", "val"), [("train", "val"), ("Train", "VALID"), ("x/training", "x/validation")])
@@ -116,7 +117,7 @@ def test_an_entry_is_never_named_by_an_absolute_path(tmp_path):
         (PETS[:2], "only one class, cat"),
         (under("train", PETS[:2]) + under("val"), "only one class, cat"),
         (["1.jpg", "2.jpg"], "no class folders"),
-        (["train/1.jpg", "test/1.jpg", "labels.csv"], "If labels.csv lists the images"),
+        (["train/1.jpg", "test/1.jpg", "pets.csv"], "If pets.csv lists the images"),
         (under("val") + under("test"), "no train folder"),
     ],
 )

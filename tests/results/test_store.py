@@ -109,8 +109,9 @@ def test_no_damaged_byte_gives_a_traceback(raw):
         (b'{"x": ' + b"[" * 200_000, "nested too deeply"),
         (SAMPLES[0].replace(b'"loss": 2.3', b'"loss": NaN'), "holds NaN"),
         (b"[]", "not a valid result"),
+        ('{"format": 1, "notes": ["café"]}'.encode("cp1252"), "not UTF-8"),
     ],
-    ids=["truncated", "empty", "newer", "nested", "NaN", "a list"],
+    ids=["truncated", "empty", "newer", "nested", "NaN", "a list", "legacy"],
 )
 def test_a_file_that_is_no_result_gets_a_clear_refusal(raw, cause):
     with pytest.raises(UsageError, match=cause):
@@ -126,7 +127,7 @@ def test_a_huge_file_is_refused_quickly(tmp_path):
     assert time.process_time() - start < 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 def test_a_file_saved_again_on_windows_still_opens(encoding):
     assert store.loads(SAMPLES[1].decode().replace("\n", "\r\n").encode(encoding), "run.json") == rich_run()
 
