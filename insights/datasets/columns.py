@@ -1,7 +1,6 @@
 """Which columns of a dataset's CSV hold the file, the label and the split."""
 
 import functools
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
@@ -18,6 +17,7 @@ _ID = ("id", "idcode", "name")
 _LABEL = ("label", "labels", "class", "category", "target", "classname", "classid", "labelname", "labelid")
 _KIND = ("breed", "species", "diagnosis", "dx")
 _SPLIT = ("split", "set", "subset", "partition", "usage", "phase", "stage", "dataset")
+_REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments")
 # Yes-or-no columns, with what no and yes mean.
 _SWITCHES: dict[str, tuple[Role, Role]] = {
     **dict.fromkeys(("isvalid", "isval", "isvalidation"), ("train", "validation")),
@@ -100,7 +100,7 @@ def choose_columns(table: Table, hints: Hints, classes: Collection[str] = ()) ->
                 return
 
     images = [column for column, cells in enumerate(values) if sum(map(is_image, cells)) > len(cells) / 2]
-    binary = [column for column, cells in enumerate(values) if cells and None not in map(_hot, cells)]
+    binary = [column for column, cells in enumerate(values) if sum(_hot(c) is not None for c in cells) > len(cells) / 2]
     files = table.matches(*_FILE)
     pick("--file-column", [column for column in files if column in images], images, files, table.matches(*_ID))
     worded = {fold(name) for name in classes if not name.isdecimal()}  # any column of numbers could match numbers
@@ -112,8 +112,9 @@ def choose_columns(table: Table, hints: Hints, classes: Collection[str] = ()) ->
         # An unnamed column is a data frame's row numbers.
         rest = [column for column, name in enumerate(names) if name_key(name) and column not in chosen.values()]
         filled = [column for column in rest if values[column]]
-        if headed and len(filled) > 1 and set(filled) <= set(binary):
-            one_hot, chosen["--label-column"] = rest, rest[0]
+        marks = [column for column in rest if column in binary or column not in table.matches(*_REMARKS)]
+        if headed and len(set(marks) & set(binary)) > 1 and set(marks) & set(filled) <= set(binary):
+            one_hot, chosen["--label-column"] = marks, marks[0]
         elif not (classes and headed):  # the one other column of a test.csv is seldom a label
             pick("--label-column", filled)
     for flag in ("--file-column", "--label-column"):
@@ -139,14 +140,19 @@ def one_hot_label(table: Table, columns: list[int], row: Row) -> str:
     if len(marked) > 1 or (marked and _hot(row.cells[marked[0]]) is None):
         cells = " and ".join(f"{quoted(row.cells[c])} under {quoted(table.header.cells[c])}" for c in marked[:2])
         raise table.error(
-            row.line, f"it has {cells}, but an image takes one class. Name one yes-or-no column with --label-column."
+            row.line,
+            f"it has {cells}, but an image takes one class. "
+            "Write one 1 and otherwise 0, or name one yes-or-no column with --label-column.",
         )
     return table.header.cells[marked[0]] if marked else ""
 
 
 @functools.lru_cache(maxsize=64)
 def _hot(cell: str) -> int | None:
-    return _HOT.get(re.sub("[.,]0+$", "", cell.lower()))
+    try:
+        return {0.0: 0, 1.0: 1}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _HOT.get(cell.lower())
 
 
 def _listed(table: Table, label_column: str | None) -> list[int]:

@@ -1,7 +1,7 @@
 """A CSV or JSON Lines table of file names and labels, with an optional split column."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from insights.datasets.locate import Locator
 from insights.datasets.names import Role, fold, public, some
 from insights.errors import UsageError
 from insights.tables.json_lines import read_json_lines
-from insights.tables.reader import Table, quoted, read_table
+from insights.tables.reader import Table, name_key, quoted, read_table
 
 MAX_BYTES = 512 * 2**20
 # What data frames and spreadsheets write for no value. `None` and `NA` are not here, as they can be classes.
@@ -59,7 +59,7 @@ def read_manifest(
 
 
 def _check_labels(table: Table, columns: Columns, groups: Groups, notes: list[str]) -> None:
-    """Refuse labels that are no classes, and note images that have several."""
+    """Refuse labels that are no classes, and note doubtful ones."""
     name = quoted(table.header.cells[columns.labels[0]]) if columns.headed else f"column {columns.labels[0] + 1}"
     for pattern, kind in ((_BOX.search, "box or mask coordinates"), (_LIST.match, "several labels or objects")):
         odd = [label for label in groups if pattern(label)]
@@ -72,6 +72,9 @@ def _check_labels(table: Table, columns: Columns, groups: Groups, notes: list[st
         raise UsageError(
             f"{table.path}: no two rows agree under {name}. Name the column of classes with --label-column."
         )
+    keys = Counter(map(name_key, groups))
+    if alike := sorted(label for label in groups if keys[name_key(label)] > 1 and any(map(str.isalpha, label))):
+        notes.append(f"Labels that look alike count as different classes: {some(alike)}.")
     rows, files = sum(map(len, groups.values())), len(set().union(*groups.values()))
     if files < rows:
         notes.append(

@@ -58,6 +58,8 @@ def _cell(table: Table, row: Row, column: int, duration: bool) -> _Cell:
 
 
 def _parse(text: str, duration: bool) -> _Cell:
+    if text.isascii() and text.isdigit():  # most cells, and much quicker
+        return _Cell(dict.fromkeys(".,", float(text)))
     if duration:
         if clock := re.fullmatch(_CLOCK, text):
             seconds = int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))

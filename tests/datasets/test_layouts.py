@@ -99,14 +99,19 @@ def test_labels_with_boxes_or_lists_are_refused(tmp_path, label):
         open_dataset(table)
 
 
+def test_labels_that_differ_only_in_punctuation_are_noted(tmp_path):
+    table = write(make(tmp_path, FLAT), "a.csv", "file,label\n1.jpg,red fox\n2.jpg,red_fox\n3.jpg,owl\n")
+    assert "look alike count as different classes: red fox, red_fox." in said(open_dataset(table))
+
+
 def test_a_row_for_each_box_is_noted(tmp_path):
     table = write(make(tmp_path, FLAT), "a.csv", "file,class,xmin\n1.jpg,cat,3\n1.jpg,dog,9\n2.jpg,dog,4\n")
     assert "3 rows for 2 file names" in said(open_dataset(table))
 
 
-@pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("1.0", "0.0"), ("TRUE", "False"), ("x", "")])
+@pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("1.0", "0.0"), ("1E+00", "0E+00"), ("TRUE", "False"), ("x", "")])
 def test_one_hot_columns_are_the_classes(tmp_path, yes, no):
-    text = f"id,cat,dog,is_valid\n1,{yes},{no},0\n2,{no},{yes},0\n3,{yes},{no},1\n"
+    text = f"id,cat,dog,is_valid,notes\n1,{yes},{no},0,blurred\n2,{no},{yes},0\n3,{yes},{no},1\n"
     index = open_dataset(write(make(tmp_path, FLAT), "a.csv", text))
     assert entries(index, index.train) == [("1.jpg", "cat"), ("2.jpg", "dog")]
     assert entries(index, index.validation) == [("3.jpg", "cat")]
