@@ -44,9 +44,7 @@ class Xla(Backend):
             precisions=("FP32", "BF16", "BF16-PURE"),
             no_scaler="torch-xla has no GradScaler for this device",
             architecture=self._kind,
-            stand_in=None
-            if on_tpu
-            else "This is no TPU: torch-xla ran on the CPU. On a TPU machine, set PJRT_DEVICE=TPU.",
+            stand_in=None if on_tpu else "This is no TPU: torch-xla ran on the CPU. On a TPU machine, set PJRT_DEVICE=TPU.",
             shares_host_memory=not on_tpu,
         )
 
