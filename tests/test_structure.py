@@ -11,7 +11,18 @@ from insights import workloads
 
 FILES = sorted(path.relative_to(ROOT) for folder in ("insights", "backends") for path in (ROOT / folder).rglob("*.py"))
 # Each part of `insights` may import only those before it. Nothing imports the worker.
-LAYERS = ["errors", "text", "results", "workloads", "tables", "datasets", "leaderboard", "analysis", "inputs"]
+LAYERS = [
+    "errors",
+    "text",
+    "decoding",
+    "results",
+    "workloads",
+    "tables",
+    "datasets",
+    "leaderboard",
+    "analysis",
+    "inputs",
+]
 LAYERS += ["runner", "api", "views", "cli", "worker"]
 
 

@@ -1,7 +1,7 @@
 """Result files on their way to the leaderboard: reading and judging them, and cutting them down for publication."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cache
@@ -103,6 +103,19 @@ def verified() -> tuple[tuple[Run, Result], ...]:
     seen: Seen = {}
     found = (review(path, seen, _ANY_DAY) for path in store.result_files(BUNDLED))
     return tuple((each.run, result) for each in found if each.run and not each.problems for result in each.accepted)
+
+
+def machine_of(run: Run, result: Result) -> Hashable:
+    """Equal for runs that their description does not tell apart. Software is no part of it: that is upgraded."""
+    host = run.machine
+    return (
+        host.cpu,
+        host.cores,
+        host.ram_bytes,
+        host.os.partition(" ")[0],
+        result.device_name,
+        result.devices[0].memory_bytes,
+    )
 
 
 def already_in(folder: Path, besides: Iterable[Path] = ()) -> Seen:

@@ -19,7 +19,6 @@ from insights.workloads.suites import SUITES, Member, Suite
 from insights.workloads.transformer import GENERATED
 
 SECONDS, SOAK_SECONDS, COLD_SECONDS = 20.0, 300.0, 5.0
-CLASSIC_SIZE_MB, CLASSIC_EPOCHS = 1024.0, 5
 REAL_LEARNING_RATE, REAL_MOMENTUM = 0.01, 0.9  # so that a few epochs on real data learn something
 
 
@@ -32,7 +31,7 @@ def typed_members(request: Request) -> list[Member]:
     chosen = []
     for typed in request.model:
         same = [member for member in listed if names.is_same(typed, member.model)]
-        chosen += same or [dataclasses.replace(listed[0], model=typed)]
+        chosen += same or [dataclasses.replace(listed[0], model=typed, tiers=("base",), dtypes=())]
     return chosen or listed
 
 
@@ -98,14 +97,16 @@ def plan(
         notes.append(f"With one device there is no simultaneous phase.{more}")
 
     on_host = chosen[0].is_host or bool(chosen[0].stand_in)
+    size_mb = suite.host_size_mb if on_host else suite.size_mb
     cases: list[Case] = []
     for member in members:
         spec = workloads.named(member.model)
-        dtypes, said = _precisions(request, suite, spec, chosen)
+        dtypes, said = _precisions(request, member.dtypes or suite.dtypes, spec, chosen)
         notes += (*itertools.chain(*dtypes.values()), *said)
         optimizer = request.optimizer or spec.optimizer
         tuned = request.data and optimizer == "sgd"
-        for mode, dtype, tier in itertools.product(_modes(request, spec), dtypes, request.tiers):
+        tiers = request.tiers if request.tier or request.manual or len(member.tiers) == 1 else member.tiers
+        for mode, dtype, tier in itertools.product(_modes(request, spec), dtypes, tiers):
             classic = tier == "classic"
             if (classic and mode == "infer") or (request.scaler == "on" and dtype == "FP16-PURE"):
                 continue  # only a suite can get here: typed out, these are errors
@@ -130,8 +131,8 @@ def plan(
                     learning_rate=REAL_LEARNING_RATE if tuned else LEARNING_RATES[optimizer],
                     momentum=REAL_MOMENTUM if tuned else suite.momentum if optimizer == "sgd" else 0.0,
                     seconds=request.seconds or (SOAK_SECONDS if request.thermal else SECONDS),
-                    size_mb=(request.size or CLASSIC_SIZE_MB) if classic else None,
-                    epochs=(request.epochs or CLASSIC_EPOCHS) if classic else request.epochs if request.data else None,
+                    size_mb=(request.size or size_mb) if classic else None,
+                    epochs=(request.epochs or suite.epochs) if classic else request.epochs if request.data else None,
                     data=request.loading,
                     cache=request.cache if request.data or request.cache == "host" else "none",
                     pin_memory=request.pin_memory is not False and not request.no_pin_memory,
@@ -181,15 +182,15 @@ def _require_usable(request: Request, chosen: Sequence[Device]) -> None:
 
 
 def _precisions(
-    request: Request, suite: Suite, spec: Spec, chosen: Sequence[Device]
+    request: Request, listed: Sequence[Precision] | None, spec: Spec, chosen: Sequence[Device]
 ) -> tuple[dict[Precision, tuple[str, ...]], list[str]]:
     """Each precision that will run, with what its results must say; and what to say only once."""
     device = chosen[0]
     real: list[Precision] = [name for name in PRECISIONS if all(name in each.precisions for each in chosen)]
-    if not request.dtype and request.suite:
-        absent = [name for name in suite.dtypes or () if name not in real]
+    if not request.dtype and listed != ():
+        absent = [name for name in listed or () if name not in real]
         notes = [f"The suite leaves out {', '.join(absent)}, which {device.name} lacks."] if absent else []
-        return {name: () for name in suite.dtypes or real if name in real}, notes
+        return {name: () for name in listed or real if name in real}, notes
     if not request.dtype:
         preferred = spec.host_dtypes if device.is_host or device.stand_in else spec.dtypes
         usual: Precision = next((name for name in preferred if name in real), "FP32")

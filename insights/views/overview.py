@@ -11,6 +11,7 @@ from insights.results.key import describe
 from insights.results.result import Result, Run, Settings
 from insights.text import clock, count, figure, interval, shape
 from insights.views.document import Bars, Curves, Facts, Grid, Heading, Paragraph, Part
+from insights.workloads.suites import SUITES
 
 _SPARE = ("Gradients error", "Logits error", "Checked batch", "Per joule", "ms each", "TFLOP/s", "+/- %")
 
@@ -132,6 +133,8 @@ def sweeps(results: Sequence[Result]) -> Iterator[Part]:
 
 
 def suite(run: Run) -> Iterator[Part]:
+    if run.suite in SUITES and not SUITES[run.suite].averaged:
+        return
     means = matrix.geometric_means(run)
     if run.suite and not means:
         yield Paragraph("No geometric mean: a case failed or has not run. --resume FILE tries those again.", "answer")

@@ -24,6 +24,9 @@ def snapshot(module: nn.Module) -> list[Tensor]:
 def observe(step: Step, batch: Batch, reset: Callable[[], None], *, seed: int = 0, update: bool = False) -> Observation:
     """One step that the scaler does not skip, from the present state, to which `reset` returns."""
     before = list(map(_on_host, step.weights)) if update else []
+    # Without a scaler, a large batch's FP16 gradients underflow on any device, so the loss is raised to a small one's.
+    factor = 1 if step.loss_factor is None or step.network.small_gradients else max(1, len(batch.target) // 8)
+    _set_factor(step, factor)
     while True:
         skipped = step.skipped()
         torch.manual_seed(seed)
@@ -33,7 +36,15 @@ def observe(step: Step, batch: Batch, reset: Callable[[], None], *, seed: int = 
         reset()
     gradients = [torch.zeros(1) if each is None else _on_host(each).float() for each in step.gradients()]
     error = _update_error(step, before, gradients) if before else None
-    return Observation(_on_host(step.logits).double(), gradients, error)
+    _set_factor(step, 1)
+    return Observation(
+        _on_host(step.logits).double(), gradients if factor == 1 else [g / factor for g in gradients], error
+    )
+
+
+def _set_factor(step: Step, factor: int) -> None:
+    if step.loss_factor is not None:
+        step.loss_factor.fill_(factor)
 
 
 def _update_error(step: Step, before: list[Tensor], gradients: list[Tensor]) -> float:

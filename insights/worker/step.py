@@ -28,6 +28,7 @@ class Step:
         self.weights: list[nn.Parameter] = []  # those that it trains
         self.optimizer: torch.optim.Optimizer | None = None
         self.scaler: torch.amp.GradScaler | None = None
+        self.loss_factor: Tensor | None = None  # 1 while it is timed. See `observe`
         self.logits = self.loss = torch.zeros(())  # of the latest step
         self.static: Batch | None = None  # what a captured step reads
         self.replay_bytes = 0
@@ -36,6 +37,8 @@ class Step:
 
     def learn(self, optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler | None) -> None:
         self.optimizer, self.scaler, self.weights = optimizer, scaler, optimizer.param_groups[0]["params"]
+        if not scaler and torch.float16 in (self.autocast, self.weights[0].dtype):
+            self.loss_factor = torch.ones(()).to(self.device)
 
     def __call__(self, batch: Batch) -> int:
         """Returns the number of units."""
@@ -76,8 +79,12 @@ class Step:
         if loss is None:
             return logits, self.loss
         assert optimizer
-        small = self.network.small_gradients and torch.float16 in (self.autocast, self.weights[0].dtype)
-        _descend(loss, optimizer, self.scaler, LOSS_SCALE if small else None)
+        if self.loss_factor is None:
+            _descend(loss, optimizer, self.scaler)
+        elif self.network.small_gradients:
+            _descend(loss * self.loss_factor, optimizer, None, LOSS_SCALE)
+        else:
+            _descend(loss * self.loss_factor, optimizer, None)
         return logits.detach(), loss.detach()
 
     def precision(self) -> AbstractContextManager[object]:

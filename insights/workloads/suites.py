@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from insights.results.case import Input, Precision
-from insights.workloads import SCORE
+from insights.results.case import Input, Precision, Tier
+from insights.workloads import SCORE, latest
 
 
 @dataclass(frozen=True)
@@ -12,15 +12,21 @@ class Member:
     input: Input | None = None
     batch: int | None = None  # None: the device's default
     training_batch: int | None = None  # where training needs a smaller one
+    tiers: tuple[Tier, ...] = ("base",)
+    dtypes: tuple[Precision, ...] = ()  # in place of the suite's
 
 
 @dataclass(frozen=True)
 class Suite:
     members: tuple[Member, ...]
-    dtypes: tuple[Precision, ...] | None  # None: all that the device has
+    dtypes: tuple[Precision, ...] | None  # None: all that the device has. Empty: each workload's default
     modes: tuple[str, ...] = ()  # none: each workload's own
     momentum: float = 0.0
     autotune: bool = False
+    averaged: bool = True  # it ends with a geometric mean
+    size_mb: float = 1024.0  # these three are for the classic tier
+    host_size_mb: float = 1024.0
+    epochs: int = 5
 
 
 _RESNETS = {18: 128, 34: 128, 50: 64, 101: 64, 152: 32}  # depth, and the batch at 224 px
@@ -29,6 +35,17 @@ _CIFARS: tuple[Input, ...] = ("cifar10", "cifar100")
 # The last two follow the published tables in insights/data.
 SUITES = {
     "score": Suite((Member(SCORE.name),), None),
+    "leaderboard": Suite(
+        (
+            Member(SCORE.name, tiers=("base", "classic"), dtypes=("FP32", "FP16")),
+            *(Member(name) for name, spec in latest().items() if spec.ranked and spec is not SCORE),
+        ),
+        (),
+        averaged=False,
+        size_mb=512.0,
+        host_size_mb=2.0,
+        epochs=2,
+    ),
     "timm": Suite(
         (
             Member("timm:vgg16", "imagenet", 256),

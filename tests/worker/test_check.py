@@ -203,3 +203,8 @@ def test_a_block_that_spans_a_suspension_is_no_measurement(monkeypatch, fields):
     monkeypatch.setattr(trial.Trial, "time", suspended_once)
     result = perform(**fields)
     assert result.ok == (not fields) and "was suspended" in (result.error or result.warnings[0])
+
+
+def test_unscaled_fp16_is_checked_as_sharply_at_a_large_batch_as_at_a_small_one():
+    small, large = (perform(dtype="FP16-PURE", batch=batch, seconds=0.01).check.reference for batch in (8, 512))
+    assert large.gradients < 2 * small.gradients

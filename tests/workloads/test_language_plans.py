@@ -109,3 +109,14 @@ def test_an_impossible_or_altered_token_rate_is_rejected(tmp_path, capsys, chang
 def test_a_device_has_its_own_rating_or_none(name, gib, rated):
     found = ratings.rating(builders.device(name, memory_bytes=int(gib * 2**30)))
     assert (found and found.name) == rated
+
+
+def test_the_leaderboard_suite_is_all_that_is_ranked(planning, monkeypatch):
+    monkeypatch.setattr("backends.host.features", lambda: {"avx512_fp16", "avx512_bf16"})
+    cases = [
+        " ".join(c[key] for key in ("model", "mode", "dtype", "tier")) for c in plan(planning, "--suite", "leaderboard")
+    ]
+    assert cases == [
+        *(f"resnet50 train {dtype} {tier}" for dtype in ("FP32", "FP16") for tier in ("base", "classic")),
+        *(f"{work} BF16 base" for work in ("gpt2 train", "llama-1b prefill", "llama-1b decode")),
+    ]
