@@ -13,17 +13,17 @@ jobs:
     timeout-minutes: 10
     steps:
       # The rules come from the target branch, so a pull request cannot loosen them for its own files.
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           ref: ${{ github.event.pull_request.base.sha }}
           path: rules
           persist-credentials: false
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           path: proposed
           fetch-depth: 2
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - name: Install what validation needs, which is not torch

@@ -1,0 +1,123 @@
+"""Compiles our Triton kernels for GPUs that are not here, and holds each to that GPU's shared memory. Nothing runs.
+
+    python -m tests.stacks.compile_kernels [TARGET...]
+
+A family of kernels is a function in FAMILIES. It takes a step on meta tensors, passing each launch to `launch`.
+"""
+
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from backends import host
+
+KIB = 1024
+
+
+@dataclass(frozen=True)
+class Gpu:
+    target: GPUTarget
+    processors: int
+    shared_bytes: int  # the most that one block may take
+    has_tf32: bool = True
+
+
+GPUS = {
+    "gfx942": Gpu(GPUTarget("hip", "gfx942", 64), 304, 64 * KIB, has_tf32=False),
+    "gfx1100": Gpu(GPUTarget("hip", "gfx1100", 32), 48, 64 * KIB, has_tf32=False),
+    "sm_80": Gpu(GPUTarget("cuda", 80, 32), 108, 163 * KIB),
+    "sm_86": Gpu(GPUTarget("cuda", 86, 32), 82, 99 * KIB),
+    "sm_89": Gpu(GPUTarget("cuda", 89, 32), 128, 99 * KIB),
+    "sm_90": Gpu(GPUTarget("cuda", 90, 32), 132, 227 * KIB),
+    "sm_100": Gpu(GPUTarget("cuda", 100, 32), 148, 227 * KIB),
+    "sm_120": Gpu(GPUTarget("cuda", 120, 32), 170, 99 * KIB),
+}
+
+
+def resnet(launch, gpu, dtype):
+    from insights.worker.jobs.vision import resnet50
+    from insights.worker.kernels.resnet.launch import Launcher
+    from insights.worker.kernels.resnet.tiles import Limits
+    from insights.worker.kernels.resnet.trunk import Pass
+
+    class Diverted(Launcher):
+        def __call__(self, kernel, grid, *args, **options):
+            launch(kernel, *args, **options)
+
+    launcher = Diverted(torch.device("cpu"), dtype)  # on which it opens no stream
+    launcher.device, launcher.limits = torch.device("meta"), Limits(gpu.processors, gpu.shared_bytes, dtype.itemsize)
+    with torch.device("meta"), torch.no_grad():
+        model = resnet50(10).to(memory_format=torch.channels_last)
+        step = Pass(launcher, model, [*model.layer1, *model.layer2, *model.layer3, *model.layer4])
+        step.backward(step.forward(torch.empty(256, 3, 32, 32)))
+
+
+# With the types that each computes in. float32 means TF32.
+FAMILIES = {resnet: (torch.float16, torch.bfloat16, torch.float32)}
+
+
+class AbsentDriver:
+    """All that Triton asks of a driver in order to compile."""
+
+    def __init__(self, target):
+        self.target = target
+
+    def get_current_target(self):
+        return self.target
+
+    def get_current_device(self):
+        return self.target.arch  # Triton keeps a compiler for each device
+
+    def get_current_stream(self, device):
+        return 0
+
+
+def shared_memory(family, gpu, dtype):
+    """The bytes that each variant of the family's kernels takes."""
+    variants = {}
+
+    def launch(kernel, *args, **options):
+        args = [arg.dtype if isinstance(arg, torch.Tensor) else arg for arg in args]
+        compiled = kernel.warmup(*args, grid=(1,), **options)
+        variants[f"{kernel.__name__} {options} {compiled.hash[:8]}"] = compiled.metadata.shared
+
+    triton.runtime.driver.set_active(AbsentDriver(gpu.target))
+    family(launch, gpu, dtype)
+    return variants
+
+
+def fits(name, family, dtype):
+    gpu = GPUS[name]
+    variants = shared_memory(family, gpu, dtype)
+    excess = {variant: size for variant, size in variants.items() if size > gpu.shared_bytes}
+    most = max(variants.values())
+    print(f"{name} {family.__name__} {dtype}: {len(variants)} variants, at most {most} of {gpu.shared_bytes} bytes")
+    for variant, size in excess.items():
+        print(f"  too large, {size} bytes: {variant}")
+    sys.stdout.flush()
+    return not excess
+
+
+def main(names):
+    if unknown := set(names) - set(GPUS):
+        sys.exit(f"There is no target {', '.join(sorted(unknown))}. Choose from: {', '.join(GPUS)}.")
+    os.environ.pop("TRITON_INTERPRET", None)
+    with ProcessPoolExecutor(host.cores(), mp_context=get_context("spawn")) as pool:
+        verdicts = [
+            pool.submit(fits, name, family, dtype)
+            for name in names or GPUS
+            for family, dtypes in FAMILIES.items()
+            for dtype in dtypes
+            if dtype != torch.float32 or GPUS[name].has_tf32
+        ]
+    return 0 if all(verdict.result() for verdict in verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
