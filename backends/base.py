@@ -1,14 +1,25 @@
 """The contract of a backend. The defaults suit any device whose `torch.<type>` module mirrors `torch.cuda`."""
 
+import importlib
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from functools import cache, partial
+from types import ModuleType
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 import torch
 
+from backends import host
 from backends.device import Device
+from backends.sensors.support import attempt
 
 T = TypeVar("T")
+
+# No measurement needs these. When one raises, it gives None instead, and `libraries` gives no versions.
+OPTIONAL_PROBES = ("libraries", "free_memory", "peak_memory", "reset_peak_memory", "release_memory")
+# How torch announces the few operators that it moves to the CPU whatever the environment says.
+FALLBACK_WARNING = r".*(fall(ing)? ?back to run on the CPU|fallback from \w+ to CPU)"
 
 
 class Unavailable(Exception):
@@ -28,6 +39,39 @@ def precisions(*, tf32: bool, fp16: bool, bf16: bool) -> tuple[str, ...]:
     return tuple(name for name, present in have.items() if present)
 
 
+def versions(**probes: Callable[[], object]) -> dict[str, str]:
+    """Of the libraries that answer, so that one which raises does not hide the others."""
+    answers = {name.replace("_", "-"): attempt(probe) for name, probe in probes.items()}
+    return {name: str(version) for name, version in answers.items() if version}
+
+
+def import_plugin(module: str) -> ModuleType:
+    package = module.replace("_", "-")
+    try:
+        return importlib.import_module(module)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == module:
+            raise Unavailable(f"{package} is not installed.") from None
+        raise Unavailable(f"{package} is installed but does not load: {error}", suspicious=True) from None
+
+
+@cache  # which also keeps the library, and so its kernels, alive
+def forbid_plugin_fallback() -> torch.library.Library:
+    """A plug-in runs the operators that it lacks on the CPU, and says so only in its log. Make those raise."""
+
+    def refuse(name: str, *args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedError(f"This device lacks {name}, and running it on the CPU would lower the figure.")
+
+    library = torch.library.Library("aten", "IMPL")
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    composites = ("CompositeImplicitAutograd", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+    for name in torch._C._dispatch_get_all_op_names():
+        on_device = any(has_kernel(name, key) for key in ("PrivateUse1", *composites))
+        if name.startswith("aten::") and has_kernel(name, "CPU") and not on_device:
+            library.impl(name, partial(refuse, name), "PrivateUse1")
+    return library
+
+
 class Backend(ABC):
     """A worker has one, activates one device, and measures one case. It never prints."""
 
@@ -39,9 +83,24 @@ class Backend(ABC):
     # What its faster recipes may use.
     autotunes: ClassVar[bool] = False
     channels_last: ClassVar[bool] = True
-    graphs: bool = False  # it has `capture`. Known once `devices` was called
+    graph_class: ClassVar[str] = ""  # the name, in `api`, of its counterpart to CUDAGraph
+    graphs: bool = False  # it can `capture`. Known once `devices` was called
     pins_memory: ClassVar[bool] = True
     traces: ClassVar[bool] = False  # it compiles whatever it is given, anew for each shape, and takes no torch.compile
+
+    def __init__(self) -> None:
+        self._failed_probes: set[str] = set()
+        for name in OPTIONAL_PROBES:  # here, so that no vendor's override escapes it
+            setattr(self, name, partial(self._probe, name, getattr(self, name)))
+
+    def _probe(self, name: str, probe: Callable[[], object]) -> object:
+        if name == "peak_memory" and "reset_peak_memory" in self._failed_probes:
+            return None  # it would be the peak of whatever ran before
+        try:
+            return probe()
+        except Exception:
+            self._failed_probes.add(name)
+            return {} if name == "libraries" else None
 
     @property
     def api(self) -> Any:
@@ -62,7 +121,20 @@ class Backend(ABC):
     def activate(self, index: int) -> torch.device:
         """Make a device the current one."""
         self.api.set_device(index)
+        self._index = index
+        warnings.filterwarnings("error", FALLBACK_WARNING)
+        if host.has_windows_drivers():  # they would spill into system memory, and slow down, rather than fail
+            attempt(self._cap_memory)
         return torch.device(self.torch_type, index)
+
+    @property
+    def _properties(self) -> Any:
+        """Of the active device."""
+        return self.api.get_device_properties(self._index)
+
+    def _cap_memory(self) -> None:
+        total = self._properties.total_memory
+        self.api.set_per_process_memory_fraction(min(1.0, (self.free_memory() or total) / total))
 
     def launch(self) -> None:  # noqa: B027
         """A step is complete. A device that `traces` starts on it now."""
@@ -76,6 +148,7 @@ class Backend(ABC):
         self.api.synchronize()
 
     def free_memory(self) -> int | None:
+        """What the active device can take without failing or swapping."""
         return int(self.api.mem_get_info()[0])
 
     def peak_memory(self) -> int | None:
@@ -104,4 +177,13 @@ class Backend(ABC):
 
     def capture(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
         """Only where `graphs`: a function that replays `work`, and the tensors that each replay fills anew."""
-        raise NotImplementedError
+        stream = self.api.Stream()
+        stream.wait_stream(self.api.current_stream())
+        with self.api.stream(stream):
+            for _ in range(2):  # libraries set themselves up for a new stream, which a capture forbids
+                work()
+        self.api.current_stream().wait_stream(stream)
+        graph = getattr(self.api, self.graph_class)()
+        with self.api.graph(graph, stream=stream):
+            output = work()
+        return graph.replay, output

@@ -5,6 +5,7 @@ import torch
 from backends import host
 from backends.base import Backend, precisions
 from backends.device import Device
+from backends.sensors.support import attempt
 
 FAST_BF16 = {"avx512_bf16", "amx_bf16"}
 FAST_FP16 = {"avx512_fp16", "amx_fp16"}
@@ -18,8 +19,8 @@ class Cpu(Backend):
 
     def devices(self) -> list[Device]:
         features = host.features()
-        if hasattr(torch.cpu, "get_capabilities"):
-            features |= {name for name, value in torch.cpu.get_capabilities().items() if value is True}
+        capabilities = attempt(lambda: torch.cpu.get_capabilities()) or {}  # older releases lack it
+        features |= {name for name, value in capabilities.items() if value is True}
         real = precisions(tf32=False, fp16=bool(features & FAST_FP16), bf16=bool(features & FAST_BF16))
         name = host.processor()
         device = Device(

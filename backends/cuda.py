@@ -2,18 +2,20 @@
 
 import shutil
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
 
-from backends.base import Backend, T, Unavailable, precisions
+from backends import host
+from backends.base import Backend, Unavailable, precisions, versions
 from backends.device import Device
+from backends.sensors.support import attempt
 
 # The lowest compute capability of each.
 ARCHITECTURES = {50: "Maxwell", 60: "Pascal", 70: "Volta", 75: "Turing", 80: "Ampere", 89: "Ada", 90: "Hopper"}
 ARCHITECTURES |= {100: "Blackwell"}
+JETSONS = (53, 62, 72, 87)  # before CUDA 13.2 they share machine code with no other chip
 
 
 class Cuda(Backend):
@@ -23,8 +25,14 @@ class Cuda(Backend):
         "(cu130; cu126 for Volta and older)."
     )
     collectives = "gloo" if sys.platform == "win32" else "nccl"  # Windows builds have no NCCL
-    out_of_memory: ClassVar[tuple[str, ...]] = ("out of memory", "alloc_failed", "allocation_failed")
+    out_of_memory: ClassVar[tuple[str, ...]] = (
+        "out of memory",
+        "alloc_failed",
+        "allocation_failed",
+        "nvml_success == r internal assert failed",  # on MIG and Jetson, torch trips while it words the error
+    )
     autotunes = graphs = True
+    graph_class = "CUDAGraph"
 
     def devices(self) -> list[Device]:
         self._require()
@@ -58,37 +66,24 @@ class Cuda(Backend):
             default_fp32="TF32-CONV" if capability >= 80 else "FP32",
             architecture=next((name for low, name in reversed(ARCHITECTURES.items()) if capability >= low), None),
             triton=capability >= 80,
-            unusable=_missing_kernels(capability),
+            fp8="float8_e4m3fn" if capability >= 89 else None,
+            unusable=attempt(_missing_kernels, capability),
             **identity(properties),
         )
 
     def libraries(self) -> dict[str, str]:
-        return {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
+        # cuDNN's raises when any card in the machine is too old for it.
+        return versions(cuda=lambda: torch.version.cuda, cudnn=torch.backends.cudnn.version)
 
-    def activate(self, index: int) -> torch.device:
-        device = super().activate(index)
-        if sys.platform == "win32":
-            # The Windows driver would spill into system memory, and slow down, rather than fail.
-            free, total = torch.cuda.mem_get_info()
-            torch.cuda.set_per_process_memory_fraction(free / total)
-        return device
+    def free_memory(self) -> int | None:
+        if getattr(self._properties, "is_integrated", False):
+            return host.free_memory()  # the driver counts the page cache as taken
+        return super().free_memory()
 
     def set_fp32(self, *, reduced: bool) -> None:
         # The newer `fp32_precision` switches make these two raise when other code reads them.
         torch.backends.cudnn.allow_tf32 = reduced
         torch.backends.cuda.matmul.allow_tf32 = reduced
-
-    def capture(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(2):  # libraries set themselves up for a new stream, which a capture forbids
-                work()
-        torch.cuda.current_stream().wait_stream(stream)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=stream):
-            output = work()
-        return graph.replay, output
 
 
 def identity(properties: Any) -> dict[str, Any]:
@@ -97,17 +92,21 @@ def identity(properties: Any) -> dict[str, Any]:
     return {
         "uuid": str(properties.uuid) if hasattr(properties, "uuid") else None,
         "bus": None if None in place else "{:04x}:{:02x}:{:02x}.0".format(*place),
-        "shares_host_memory": bool(properties.is_integrated),
+        "shares_host_memory": bool(getattr(properties, "is_integrated", False)),
     }
 
 
 def _missing_kernels(capability: int) -> str | None:
     """Machine code runs on later chips of its own generation; PTX (compute_NN) on all later ones."""
     built = [target.rstrip("af").split("_") for target in torch.cuda.get_arch_list()]
+    cuda = tuple(int(part) for part in str(torch.version.cuda).split(".")[:2])
+    apart = capability in JETSONS and cuda < (13, 2)
     for kind, number in built:
-        if int(number) <= capability and (kind == "compute" or int(number) // 10 == capability // 10):
+        related = int(number) == capability if apart else int(number) // 10 == capability // 10
+        if int(number) <= capability and (kind == "compute" or related):
             return None
-    return f"torch {torch.__version__} has no kernels for sm_{capability}. {Cuda.install}" if built else None
+    fix = "Install NVIDIA's build of torch and torchvision for your JetPack." if apart else Cuda.install
+    return f"torch {torch.__version__} has no kernels for sm_{capability}. {fix}" if built else None
 
 
 BACKEND = Cuda

@@ -21,6 +21,15 @@ def _read(path: Path) -> str:
         return ""
 
 
+def _sysctl(name: str) -> str:
+    """A value of macOS's kernel, or nothing."""
+    try:
+        command = ["/usr/sbin/sysctl", "-n", name]
+        return subprocess.run(command, capture_output=True, text=True, timeout=5, check=True).stdout.strip()
+    except (OSError, subprocess.SubprocessError):
+        return ""
+
+
 def _numbers(*names: str) -> list[int]:
     """From the first control-group file that exists, version 2 or 1. An unset limit gives none."""
     words = next(filter(None, (_read(CGROUP / name).split() for name in names)), [])
@@ -45,7 +54,11 @@ def total_memory() -> int:
 
 def free_memory() -> int:
     """What can be taken without swapping."""
-    free = psutil.virtual_memory().available
+    memory = psutil.virtual_memory()
+    free = memory.available
+    if sys.platform == "darwin" and (percent := _sysctl("kern.memorystatus_level")).isdigit():
+        # macOS keeps RAM full of pages that it would give up. psutil leaves those out, and its own figure does not.
+        free = max(free, memory.total * int(percent) // 100)
     if limit := _numbers("memory.max", "memory/memory.limit_in_bytes"):
         usage = _read(CGROUP / "memory.stat") or _read(CGROUP / "memory/memory.stat")
         used = sum(map(int, re.findall(r"^(?:anon|shmem|total_rss) (\d+)$", usage, re.MULTILINE)))
@@ -74,10 +87,9 @@ def descendants(process: psutil.Process) -> list[psutil.Process]:
 
 
 def processor() -> str:
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        if sys.platform == "darwin":
-            command = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
-            return subprocess.run(command, capture_output=True, text=True, timeout=5, check=True).stdout.strip()
+    if sys.platform == "darwin" and (name := _sysctl("machdep.cpu.brand_string")):
+        return name
+    with contextlib.suppress(OSError):
         if sys.platform == "win32":
             import winreg
 
@@ -91,6 +103,11 @@ def features() -> set[str]:
     """Instruction-set extensions, where Linux lists them."""
     found = re.search(r"^(?:flags|Features)\s*:(.*)$", _read(Path("/proc/cpuinfo")), re.MULTILINE)
     return set(found[1].split()) if found else set()
+
+
+def has_windows_drivers() -> bool:
+    """Linux under WSL2 reaches its GPUs through them too."""
+    return sys.platform == "win32" or "microsoft" in platform.release().lower()
 
 
 def system() -> str:

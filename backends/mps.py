@@ -1,12 +1,14 @@
 """Apple."""
 
 import sys
+import warnings
 
 import torch
 
 from backends import host
-from backends.base import Backend, Unavailable, precisions, torch_at_least
+from backends.base import FALLBACK_WARNING, Backend, Unavailable, precisions, torch_at_least
 from backends.device import Device
+from backends.sensors.support import attempt
 
 
 class Mps(Backend):
@@ -26,9 +28,9 @@ class Mps(Backend):
                     "Metal offers no device: macOS is too old for this torch, or this is a VM.", suspicious=True
                 )
             raise Unavailable(f"torch {torch.__version__} is built without MPS.", suspicious=True)
-        name = mps.get_name() if hasattr(mps, "get_name") else host.processor()
-        cores = f" ({mps.get_core_count()} cores)" if hasattr(mps, "get_core_count") else ""
-        bf16 = torch_at_least(2, 6) and mps.is_macos_or_newer(14, 0)
+        name = attempt(lambda: mps.get_name()) or host.processor()  # older releases of torch lack these two
+        cores = attempt(lambda: f" ({mps.get_core_count()} cores)") or ""
+        bf16 = torch_at_least(2, 6) and bool(attempt(lambda: mps.is_macos_or_newer(14, 0)))
         device = Device(
             backend="mps",
             index=0,
@@ -42,12 +44,12 @@ class Mps(Backend):
         return [device]
 
     def _budget(self) -> int:
-        known = hasattr(torch.mps, "recommended_max_memory")
-        return int(torch.mps.recommended_max_memory()) if known else host.total_memory() * 2 // 3
+        return attempt(lambda: int(torch.mps.recommended_max_memory())) or host.total_memory() * 2 // 3
 
     def activate(self, index: int) -> torch.device:
         # The default limit is 1.7 times the budget, so a Mac would swap long before anything failed.
-        torch.mps.set_per_process_memory_fraction(1.0)
+        attempt(torch.mps.set_per_process_memory_fraction, 1.0)
+        warnings.filterwarnings("error", FALLBACK_WARNING)
         return torch.device("mps")
 
     def set_fp32(self, *, reduced: bool) -> None:

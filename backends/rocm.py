@@ -1,16 +1,25 @@
 """AMD. A ROCm build of torch calls its devices "cuda" too."""
 
+import os
+import re
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 
-from backends.base import Unavailable, precisions
+from backends import host
+from backends.base import Unavailable, precisions, versions
 from backends.cuda import Cuda, identity
 from backends.device import Device
 
 # torch.cuda.is_bf16_supported() is always true on ROCm, so the chip decides.
 BF16 = ("gfx908", "gfx90a", "gfx94", "gfx95", "gfx11", "gfx12")
+FP8 = {"gfx94": "float8_e4m3fnuz", "gfx95": "float8_e4m3fn", "gfx12": "float8_e4m3fn"}
+NAMELESS = re.compile(r"(AMD )?(Radeon ?(\(TM\))? Graphics)?", re.IGNORECASE)
+DATABASE = "insights-miopen"
 
 
 class Rocm(Cuda):
@@ -34,18 +43,47 @@ class Rocm(Cuda):
         return Device(
             backend="rocm",
             index=index,
-            name=properties.name,
+            name=_name(properties, chip),
             vendor="AMD",
             memory_bytes=properties.total_memory,
             # The MI300 has TF32, but torch asks for it only in matrix products: convolutions would stay strict.
             precisions=precisions(tf32=False, fp16=True, bf16=chip.startswith(BF16)),
             architecture=chip,
             triton=chip.startswith(BF16),
+            fp8=FP8.get(chip[:5]),
             **identity(properties),
         )
 
     def libraries(self) -> dict[str, str]:
-        return {"rocm": str(torch.version.hip), "miopen": str(torch.backends.cudnn.version())}
+        return versions(rocm=lambda: torch.version.hip, miopen=torch.backends.cudnn.version)
+
+    def activate(self, index: int) -> torch.device:
+        # MIOpen prefers whatever an earlier run tuned, so a score would depend on the machine's past.
+        os.environ["MIOPEN_USER_DB_PATH"] = _empty_database()
+        return super().activate(index)
+
+    def free_memory(self) -> int:
+        free, total = torch.cuda.mem_get_info()
+        # An APU borrows the host's memory, unless the firmware set aside more for it than the host has left.
+        if getattr(self._properties, "is_integrated", False) and total <= host.total_memory():
+            return min(free, host.free_memory())
+        return free
+
+
+def _name(properties: Any, chip: str) -> str:
+    name = str(properties.name).strip()
+    if NAMELESS.fullmatch(name):  # the count tells apart the products made of one chip
+        return f"AMD {chip} ({properties.multi_processor_count} multiprocessors)"
+    return f"{name} (one die)" if "MI250" in name else name
+
+
+def _empty_database() -> str:
+    """A worker is killed rather than ended, so each removes the folders of those that are gone."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{DATABASE}-*-*"):
+        owner = folder.name.split("-")[2]
+        if owner.isdigit() and not psutil.pid_exists(int(owner)):
+            shutil.rmtree(folder, ignore_errors=True)
+    return tempfile.mkdtemp(prefix=f"{DATABASE}-{os.getpid()}-")
 
 
 BACKEND = Rocm

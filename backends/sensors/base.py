@@ -25,6 +25,11 @@ class Reading:
     processes: int | None = None  # compute processes on the device, ours included
     on_battery: bool | None = None
     low_power_mode: bool | None = None
+    uncorrected_errors: int | None = None  # of ECC memory, since the driver was loaded
+    corrected_errors: int | None = None
+    remapped_rows: int | None = None  # or retired pages, over the device's life
+    remap_pending: bool | None = None  # it takes a reset
+    remap_failed: bool | None = None
 
 
 class Sensor(ABC):

@@ -13,6 +13,7 @@ from backends.sensors.support import PCI_DEVICES, attempt, file_text, number, po
 AMD = "0x1002"
 UNSUPPORTED = 0xFFFF  # some releases hand this, or a wider all-ones value, through instead of "N/A"
 GENERATIONS: dict[float | None, int] = {2.5: 1, 5: 2, 8: 3, 16: 4, 32: 5, 64: 6}  # by GT/s
+PAGE_PENDING, PAGE_UNRESERVABLE = 1, 2
 VIOLATIONS = {
     "thermal": ("active_socket_thrm", "active_hbm_thrm", "active_vr_thrm"),
     "power": ("active_ppt_pwr",),
@@ -40,12 +41,16 @@ def connect(device: Device) -> Sensor | None:
     # The partitions of one card differ at most in the PCI function, which torch does not report.
     slot = device.bus.rpartition(".")[0]
     partitioned = sum(address.startswith(slot) for address in addresses) > 1
-    return AmdSmi(smi, handles[addresses.index(device.bus)], device.bus, partitioned)
+    return AmdSmi(smi, handles[addresses.index(device.bus)], device, partitioned)
 
 
 def _supported(value: Any) -> float | None:
     parsed = number(value)
     return parsed if parsed is not None and 0 <= parsed < UNSUPPORTED else None
+
+
+def _count(value: Any) -> int | None:
+    return value if isinstance(value, int) and value < 2**63 else None
 
 
 def _link_capability(bus: str) -> tuple[int, int | None]:
@@ -61,9 +66,12 @@ def _link_capability(bus: str) -> tuple[int, int | None]:
 class AmdSmi(Sensor):
     interval = 0.5  # the violation query alone watches the card for 0.1 s
 
-    def __init__(self, smi: Any, handle: Any, bus: str, partitioned: bool) -> None:
+    def __init__(self, smi: Any, handle: Any, device: Device, partitioned: bool) -> None:
         self._smi, self._handle, self._partitioned = smi, handle, partitioned
-        self._capability = attempt(_link_capability, bus)
+        self._capability = None if device.shares_host_memory else attempt(_link_capability, device.bus)
+        # An MI250's first die reports the power of both. Of that chip's cards, only the MI210 has a single die.
+        self._shares_power = partitioned or (device.architecture == "gfx90a" and "MI210" not in device.name)
+        self._errors: dict[str, Any] = {}
         # Chosen once, so that a curve never jumps between two places on the chip.
         self._place = "HOTSPOT" if self._temperature("HOTSPOT") else "EDGE"
 
@@ -105,6 +113,24 @@ class AmdSmi(Sensor):
         # A process that computes on another card can have this one open too, but holds no memory on it.
         return sum(process["memory_usage"]["vram_mem"] > 0 for process in self._ask("gpu_process_list"))
 
+    def _memory_errors(self) -> dict[str, Any]:
+        totals = self._fields("gpu_total_ecc_count")
+        counts = {
+            "corrected_errors": _count(totals.get("correctable_count")),
+            "uncorrected_errors": _count(totals.get("uncorrectable_count")),
+        }
+        if not counts.items() <= self._errors.items():  # only an error leads to a repair
+            self._errors = counts | (attempt(self._retired_pages) or {})
+        return self._errors
+
+    def _retired_pages(self) -> dict[str, Any]:
+        states = [page["status"] for page in self._ask("gpu_bad_page_info")]
+        return {
+            "remapped_rows": len(states),
+            "remap_pending": PAGE_PENDING in states,
+            "remap_failed": PAGE_UNRESERVABLE in states,
+        }
+
     def read(self) -> Reading:
         power, cap = self._fields("power_info"), self._fields("power_cap_info")
         clock = self._fields("clock_info", self._smi.AmdSmiClkType.GFX)
@@ -113,8 +139,8 @@ class AmdSmi(Sensor):
         watts = _supported(power.get("current_socket_power")) or _supported(power.get("average_socket_power"))
         return Reading(
             temperature_c=self._temperature(self._place),
-            power_w=watts or None,
-            energy_j=self._energy(),
+            power_w=None if self._shares_power else watts or None,
+            energy_j=None if self._shares_power else self._energy(),
             clock_mhz=_supported(clock.get("clk", clock.get("cur_clk"))) or None,
             max_clock_mhz=_supported(clock.get("max_clk")) or None,
             memory_clock_mhz=_supported(memory_clock.get("clk", memory_clock.get("cur_clk"))) or None,
@@ -124,6 +150,7 @@ class AmdSmi(Sensor):
             default_power_limit_w=_supported(positive(cap.get("default_power_cap"), 1e6)),
             processes=None if self._partitioned else attempt(self._processes),
             **self._link(),
+            **self._memory_errors(),
         )
 
     def driver(self) -> str | None:

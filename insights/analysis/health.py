@@ -8,6 +8,8 @@ from insights.results.stats import TARGET_PERCENT
 
 THROTTLED_SHARE = 0.1
 BUSY_HOST_PERCENT = 25.0
+BUSY_DEVICE_PERCENT = 80.0
+STALLED_CLOCK = 1 / 3  # of the rated one. A power cap alone takes a small card to about half
 
 
 def mean(samples: Sequence[Sample], name: str) -> float | None:
@@ -92,12 +94,27 @@ def _power_limit(telemetry: Telemetry) -> Iterator[str]:
         yield f"has a lowered power limit, {limit:.0f} W of {usual:.0f} W. Ask its owner to restore it."
 
 
+def _stalled_clock(telemetry: Telemetry) -> float | None:
+    """The clock under load, if that is far below its rating. An idle device slows down by design."""
+    loaded = [s for s in telemetry.samples if s.throttled_power or (s.utilization_percent or 0) >= BUSY_DEVICE_PERCENT]
+    clock, rated = mean(loaded, "clock_mhz"), telemetry.max_clock_mhz
+    if clock and rated and clock < STALLED_CLOCK * rated and 2 * len(loaded) > len(telemetry.samples):
+        return clock
+    return None
+
+
 def _throttling(telemetry: Telemetry) -> Iterator[str]:
     remedies = {
         "thermal": ("heat", "Improve its cooling."),
         "hardware": ("a hardware brake", "Check its power supply and cables."),
         "power": ("its power cap", "That is usual under full load; the thermal command shows what it costs."),
     }
+    if clock := _stalled_clock(telemetry):
+        del remedies["power"]
+        yield (
+            f"ran at {clock:,.0f} of its {telemetry.max_clock_mhz:,.0f} MHz, far too slow for a device under load. "
+            "Check its power supply, its power mode and any lock on its clocks."
+        )
     for reason, (cause, remedy) in remedies.items():
         share = mean(telemetry.samples, f"throttled_{reason}")
         if share and share >= THROTTLED_SHARE:

@@ -196,6 +196,11 @@ class Telemetry(Struct, frozen=True, kw_only=True):
     other_processes: Count | None = None
     on_battery: bool | None = None
     low_power_mode: bool | None = None
+    uncorrected_errors: Count | None = None  # of ECC memory, from when the driver was loaded to the last step
+    corrected_errors: Count | None = None
+    remapped_rows: Count | None = None  # or retired pages, over the device's life
+    remap_pending: bool | None = None
+    remap_failed: bool | None = None
 
 
 class Scaling(Struct, frozen=True, kw_only=True):

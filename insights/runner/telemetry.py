@@ -28,6 +28,9 @@ _SETTINGS = (
     "on_battery",
     "low_power_mode",
 )
+_MEMORY_ERRORS = ("uncorrected_errors", "corrected_errors", "remapped_rows", "remap_pending", "remap_failed")
+# Times the power limit. Boosts pass it briefly, but some laptops' drivers report 600 W under a limit of 40.
+_IMPOSSIBLE_POWER = 3
 
 
 def _mean(values: Iterable[float | None]) -> float | None:
@@ -57,7 +60,11 @@ class Log:
         self._counter: list[tuple[float, float]] = []  # its first and its latest reading
 
     def add(self, at: float, reading: Reading, host_other_percent: float | None = None) -> None:
-        throttle, power, temperature = reading.throttle, _sane(reading.power_w), _sane(reading.temperature_c, -273)
+        self._keep_latest(reading, _SETTINGS)
+        throttle, temperature = reading.throttle, _sane(reading.temperature_c, -273)
+        power = _sane(reading.power_w)
+        if power is not None and power > self._most_watts:
+            power = None
         reasons = {
             f"throttled_{reason}": None if throttle is None else float(reason in throttle)
             for reason in ("thermal", "power", "hardware")
@@ -72,7 +79,6 @@ class Log:
             **reasons,
         )
         self._samples.add(sample)
-        self._settings |= {name: v for name in _SETTINGS if (v := _sane(getattr(reading, name))) is not None}
         if power is not None:
             self._power, self._powers = self._power + power, self._powers + 1
         if temperature is not None:
@@ -82,7 +88,16 @@ class Log:
             self._others = max(self._others or 0, reading.processes - 1)
         self.count(at, reading)
 
+    def _keep_latest(self, reading: Reading, names: Sequence[str]) -> None:
+        self._settings |= {name: v for name in names if (v := _sane(getattr(reading, name))) is not None}
+
+    @property
+    def _most_watts(self) -> float:
+        limit = max(self._settings.get("power_limit_w", 0), self._settings.get("default_power_limit_w", 0))
+        return _IMPOSSIBLE_POWER * limit or math.inf
+
     def count(self, at: float, reading: Reading) -> None:
+        self._keep_latest(reading, _MEMORY_ERRORS)
         if (energy := _sane(reading.energy_j)) is not None:
             self._counter = [*self._counter[:1], (at, energy)]
 
@@ -91,7 +106,8 @@ class Log:
         counted = None
         if len(self._counter) == 2:
             (start, first), (end, last) = self._counter
-            counted = (last - first) / (end - start) * seconds if last > first and end > start else None
+            if end > start and 0 < (last - first) / (end - start) <= self._most_watts:
+                counted = (last - first) / (end - start) * seconds
         return Telemetry(
             samples=self._samples.points,
             watts=watts,
@@ -151,7 +167,7 @@ class Sampler:
             at, late = time.monotonic() - self._start, self._stopped.is_set()
             load = None if late else self._host_load()
             with self._lock:
-                if late:  # the device is idle by now, so only its counter still means something
+                if late:  # the device is idle by now, so only its counters still mean something
                     self._log.count(at, reading)
                     return
                 self._log.add(at, reading, load)

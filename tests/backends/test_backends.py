@@ -10,6 +10,7 @@ import pytest
 import standins
 import torch
 from driving import QUICK
+from standins import GIB
 
 import backends
 from backends import base, host
@@ -47,15 +48,23 @@ def test_a_device_is_described_in_full(subject):
     assert device.default_fp32 == "FP32" or "TF32" in device.precisions
     assert device.unusable is None
     assert all(isinstance(version, str) for version in backend.libraries().values())
-    assert backend.install and backend.collectives in ("nccl", "xccl", "hccl", "gloo")
+    assert backend.install and (device.fp8 is None or getattr(torch, device.fp8).itemsize == 1)
+
+
+def test_each_backend_has_its_vendors_collectives(subject):
+    backend, device, _ = subject
+    nccl = "gloo" if sys.platform == "win32" else "nccl"
+    own = {"cuda": nccl, "rocm": nccl, "xpu": "xccl", "npu": "hccl", "musa": "mccl", "xla": ""}
+    assert backend.collectives == own.get(device.backend, "gloo")
 
 
 def test_memory_is_reported_in_bytes(subject):
-    backend, device, _ = subject
+    backend, device, vendor = subject
     backend.release_memory()
     backend.reset_peak_memory()
+    held = GIB if vendor else torch.ones(2**26, dtype=torch.uint8, device=backend.activate(0)).nbytes
     assert 2**20 < backend.free_memory() <= device.memory_bytes
-    assert 0 <= backend.peak_memory() <= device.memory_bytes
+    assert held <= backend.peak_memory() <= device.memory_bytes
 
 
 def test_synchronising_waits_for_the_device(subject):

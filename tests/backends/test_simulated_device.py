@@ -1,8 +1,11 @@
 """Whole runs on a device that is neither CUDA nor the CPU."""
 
+import os
+
 import pytest
 import torch
 from driving import ROOT
+from standins import npu_table
 
 pytestmark = pytest.mark.skipif(
     not hasattr(torch.utils.backend_registration, "_setup_privateuseone_for_python_backend"),
@@ -10,6 +13,62 @@ pytestmark = pytest.mark.skipif(
 )
 PLUGIN = {"PYTHONPATH": str(ROOT / "tests" / "simulated"), "CUDA_VISIBLE_DEVICES": ""}
 RUN = ("-H", "-mt", "cnn", "-bs", "8", "-dt", "fp32", "--json")
+BRIEF = ("-H", "-mt", "cnn", "-dt", "FP32", "--seconds", "0.2", "--json")
+
+
+def checked(done):
+    """The results of a command in which every case was measured and compared with float64."""
+    assert done.status == 0, done.err + done.out
+    assert all(result["rate"] and result["check"]["reference"]["logits"] < 1e-5 for result in done.results)
+    return done.results
+
+
+def test_every_case_of_a_matrix_trains_as_a_replayed_graph(command):
+    results = checked(command(*BRIEF, "-bs", "8,16", **PLUGIN))
+    assert [(result["batch"], result["settings"]["graph"]) for result in results] == [(8, True), (16, True)]
+    assert all(result["check"]["replay"]["gradients"] < 1e-5 for result in results)
+
+
+@pytest.mark.parametrize(("fault", "words"), [("capture", "aclop operators"), ("replay", "something else")])
+def test_a_graph_that_fails_or_replays_wrongly_gives_way_to_the_eager_step(command, fault, words):
+    (result,) = checked(command(*BRIEF, "-bs", "8", SIMULATED_FAULT=fault, **PLUGIN))
+    assert not result["settings"]["graph"]
+    assert any("without graph replay" in warning and words in warning for warning in result["warnings"])
+
+
+def test_a_batch_is_searched_for_and_measured_though_no_question_about_memory_is_answered(command):
+    (result,) = checked(command(*BRIEF, "-bs", "auto", SIMULATED_FAULT="probes", **PLUGIN))
+    assert result["batch"] in (16, 32) and result["peak_memory_bytes"] is None
+    assert result["batch_trials"][0]["images_per_s"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the tool is a shell script")
+def test_a_thermal_run_reads_the_vendors_tool_on_a_release_without_graphs(command):
+    tool = command.folder / "npu-smi"
+    tool.write_text(f"#!/bin/sh\necho '{npu_table((0, 0, 'NA', 301.0, 62))}'")
+    tool.chmod(0o755)
+    path = os.pathsep.join([str(command.folder), os.environ["PATH"]])
+    done = command("thermal", *BRIEF, "-bs", "8", "--seconds", "1", SIMULATED_FAULT="graphless", PATH=path, **PLUGIN)
+    cold, sustained = checked(done)
+    assert (cold["phase"], sustained["phase"], sustained["settings"]["graph"]) == ("cold", "sustained", False)
+    assert sustained["telemetry"][0]["watts"] == 301 and "62 C" in done.json["verdicts"][0]["explanation"]
+
+
+def test_real_images_train_in_the_base_and_the_peak_tier(command, photos):
+    options = ("--data", photos, "--workers", "1", "--tier", "base,peak", "--no-diagnosis")
+    base, peak = checked(command(*BRIEF, "-bs", "8", *options, **PLUGIN))
+    assert base["dataset"]["images"] == 90 and base["settings"]["pin_memory"]
+    assert (peak["settings"]["compiled"], peak["settings"]["graph"], peak["settings"]["channels_last"]) == (
+        True,
+        True,
+        False,
+    )
+
+
+def test_an_operator_that_would_run_on_the_host_gets_no_score(command):
+    done = command(*BRIEF, "-bs", "8", SIMULATED_FAULT="fallback", **PLUGIN)
+    (result,) = done.results
+    assert (done.status, result["rate"]) == (1, None) and "lacks aten::relu" in result["error"]
 
 
 def test_a_device_that_finishes_late_is_timed_to_its_end(command):

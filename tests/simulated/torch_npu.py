@@ -1,19 +1,30 @@
 """A stand-in for Huawei's plug-in: a device of torch's PrivateUse1 kind that computes on the CPU.
 
 It tests our code, not the vendor's. SIMULATED_LAG makes each convolution finish that many seconds late, and
-SIMULATED_FAULT breaks it: "gradients", "import" or "crash".
+SIMULATED_FAULT breaks it:
+
+    import, crash   importing it raises, or ends the process
+    gradients       a convolution's are halved
+    probes          every question about memory raises
+    fallback        it lacks ReLU, and would run that on the CPU
+    graphless       it is a release without graphs
+    capture         convolutions cannot be captured
+    replay          a replay leaves the convolutions out
 """
 
+import contextlib
 import os
 import time
 from types import SimpleNamespace
 
 import torch
-from torch.utils._pytree import tree_map
+from torch._C import DispatchKey, DispatchKeySet
+from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _DummyBackendModule, _setup_privateuseone_for_python_backend
 
 __version__ = "0.0-simulated"
 FAULT, LAG = os.environ.get("SIMULATED_FAULT"), float(os.environ.get("SIMULATED_LAG", 0))
+LARGEST_BATCH = 32
 aten = torch.ops.aten
 
 if FAULT == "import":
@@ -22,9 +33,53 @@ if FAULT == "crash":
     os._exit(70)
 
 
+class Graph:
+    """Like a real one, it replays operators on the very tensors that they were captured with."""
+
+    def __init__(self):
+        self.calls = []
+
+    def record(self, operator, args, kwargs, result):
+        is_old_kind = module.jit_compile or module.config.allow_internal_format or FAULT == "capture"
+        if operator is aten.convolution.default and is_old_kind:  # raising in the backward pass would abort Python
+            raise RuntimeError("Cannot run aclop operators during NPU graph capture.")
+        if not operator.is_view and not (operator is aten.convolution.default and FAULT == "replay"):
+            self.calls.append((operator, args, kwargs, tree_leaves(result)))
+
+    @torch.no_grad()
+    def replay(self):
+        for operator, args, kwargs, outputs in self.calls:
+            for old, new in zip(outputs, tree_leaves(compute(operator, args, kwargs)), strict=True):
+                if isinstance(old, torch.Tensor) and old is not new:
+                    old.copy_(new)
+
+
+class Stream:
+    def wait_stream(self, other):
+        pass
+
+
 class Module(_DummyBackendModule):
     conv, matmul = SimpleNamespace(allow_hf32=True), SimpleNamespace(allow_hf32=False)
-    busy_until = 0.0
+    config, jit_compile = SimpleNamespace(allow_internal_format=True), True
+    busy_until, capturing = 0.0, None
+    Stream = current_stream = Stream
+    if FAULT != "graphless":
+        NPUGraph = Graph
+
+    def stream(self, stream):
+        return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def graph(self, graph, stream):
+        self.capturing = graph
+        try:
+            yield
+        finally:
+            self.capturing = None
+
+    def set_compile_mode(self, jit_compile):
+        self.jit_compile = jit_compile
 
     def get_device_properties(self, index):
         return SimpleNamespace(name="Simulated910B", total_memory=2**35)
@@ -36,23 +91,44 @@ class Module(_DummyBackendModule):
         print("A vendor's library says hello on standard output.")
 
     def synchronize(self):
+        if self.capturing:
+            raise RuntimeError("Cannot wait for a stream that is being captured.")
         time.sleep(max(0.0, self.busy_until - time.perf_counter()))
 
     def mem_get_info(self):
-        return 2**34, 2**35
+        return probed((2**34, 2**35))
 
     def max_memory_allocated(self):
-        return 2**20
+        return probed(2**20)
 
     def reset_peak_memory_stats(self):
-        pass
+        probed(None)
 
     def empty_cache(self):
-        pass
+        probed(None)
+
+
+def probed(answer):
+    if FAULT == "probes":
+        raise RuntimeError("aclrtGetMemInfo failed")
+    return answer
+
+
+def compute(operator, args, kwargs):
+    if operator is aten.convolution.default and len(args[0]) > LARGEST_BATCH:
+        raise RuntimeError("NPU out of memory. Tried to allocate 2.00 GiB")
+    result = operator(*args, **kwargs)
+    if operator is aten.convolution.default:
+        module.busy_until = max(module.busy_until, time.perf_counter()) + LAG
+    if operator is aten.convolution_backward.default and FAULT == "gradients":
+        result[1].mul_(0.5)
+    return result
 
 
 module = Module()
 _setup_privateuseone_for_python_backend("npu", module)
+torch.Tensor.pin_memory = lambda tensor, *_: tensor.clone()  # a real allocator for that needs C++
+torch._TorchCompileInductorWrapper.__call__ = lambda self, graph, inputs, **_: graph.forward  # its own compiler
 
 
 class Resident(torch.Tensor):
@@ -71,6 +147,10 @@ class Resident(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, operator, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
+        if FAULT == "fallback" and operator is aten.relu.default:
+            if operator.has_kernel_for_dispatch_key(DispatchKey.PrivateUse1):  # torch prefers that to any fallback
+                return operator.redispatch(DispatchKeySet(DispatchKey.PrivateUse1), *args, **kwargs)
+            print(f"CAUTION: The operator '{operator.name()}' will fall back to run on the CPU.")
         leaving = kwargs.pop("device", torch.device("npu")).type == "cpu"
         if leaving or operator is aten._local_scalar_dense.default:
             module.synchronize()
@@ -90,11 +170,10 @@ class Resident(torch.Tensor):
                 return value
             return wrappers[id(value)] if id(value) in wrappers else Resident(value)
 
-        result = operator(*tree_map(unwrap, args), **tree_map(unwrap, kwargs))
-        if operator is aten.convolution.default:
-            module.busy_until = max(module.busy_until, time.perf_counter()) + LAG
-        if operator is aten.convolution_backward.default and FAULT == "gradients":
-            result[1].mul_(0.5)
+        args, kwargs = tree_map(unwrap, (args, kwargs))
+        result = compute(operator, args, kwargs)
+        if module.capturing:
+            module.capturing.record(operator, args, kwargs, result)
         return tree_map(wrap, result)
 
 

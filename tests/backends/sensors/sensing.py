@@ -12,8 +12,8 @@ BUS, OTHER_BUS = "0000:3b:00.0", "0000:c1:00.0"
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs colons in file names, links or a shell script")
 
 
-def sensor_of(backend, **identity):
-    return open_sensor(Device(backend, 0, "A device", "A vendor", 2**30, ("FP32",), **identity))
+def sensor_of(backend, index=0, name="A device", **identity):
+    return open_sensor(Device(backend, index, name, "A vendor", 2**30, ("FP32",), **identity))
 
 
 def write(folder, files):

@@ -80,6 +80,7 @@ def test_a_partition_does_not_get_its_neighbours_load(amd):
     amd.handles.append({"gpu_device_bdf": "0000:3b:00.1"})
     reading = sensor_of("rocm", bus=BUS).read()
     assert (reading.temperature_c, reading.utilization_percent, reading.processes) == (83, None, None)
+    assert (reading.power_w, reading.energy_j) == (None, None)
 
 
 @posix_only
@@ -89,3 +90,20 @@ def test_an_amd_cards_widest_link_is_its_connectors(amd, pci):
     (pci / BUS).symlink_to(pci / "slot/in/gpu")
     now = sensor_of("rocm", bus=BUS).read()
     assert (now.link_width, now.max_link_width, now.link_generation, now.max_link_generation) == (4, 8, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "watts"),
+    [("AMD Instinct MI250X (one die)", None), ("AMD gfx90a (110 multiprocessors)", None), ("AMD Instinct MI210", 540)],
+)
+def test_one_die_is_not_charged_the_whole_cards_power(amd, name, watts):
+    now = sensor_of("rocm", name=name, architecture="gfx90a", bus=BUS).read()
+    assert (now.temperature_c, now.power_w, now.energy_j is None) == (83, watts, watts is None)
+
+
+def test_amd_memory_errors_and_retired_pages_are_read(amd):
+    amd.card["gpu_total_ecc_count"] = {"correctable_count": 70_000, "uncorrectable_count": 1, "deferred_count": 0}
+    amd.card["gpu_bad_page_info"] = [{"status": 0}, {"status": 1}]
+    now = sensor_of("rocm", bus=BUS).read()
+    assert (now.corrected_errors, now.uncorrected_errors) == (70_000, 1)
+    assert (now.remapped_rows, now.remap_pending, now.remap_failed) == (2, True, False)

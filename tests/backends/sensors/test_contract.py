@@ -21,8 +21,8 @@ def test_a_backend_without_a_module_has_no_sensors(backend):
 
 def test_a_new_vendor_needs_only_a_module_and_its_errors_stay_inside(monkeypatch):
     broken = Bag(interval=7, read=fail, driver=fail, close=fail)
-    monkeypatch.setitem(sys.modules, "backends.sensors.musa", Bag(connect=lambda device: broken))
-    sensor = sensor_of("musa")
+    monkeypatch.setitem(sys.modules, "backends.sensors.acme", Bag(connect=lambda device: broken))
+    sensor = sensor_of("acme")
     assert (sensor.interval, sensor.read(), sensor.driver(), sensor.close()) == (7, Reading(), None, None)
 
 

@@ -104,3 +104,40 @@ def test_older_drivers_answer_to_the_former_names(nvml):
 def test_nvml_reasons_become_causes(nvml, bits, causes):
     nvml.card["GetCurrentClocksEventReasons"] = bits
     assert sensor_of("cuda", uuid="a").read().throttle == causes
+
+
+def test_a_mig_slice_is_not_charged_the_cards_power(nvml):
+    nvml.card["GetMigMode"] = [1, 1]
+    for reading in (sensor_of("cuda", uuid="c").read(), sensor_of("cuda", bus=BUS).read()):
+        assert (reading.power_w, reading.energy_j) == (None, None)
+
+
+@pytest.mark.parametrize(("model", "processes"), [(0, None), (1, 2)])
+def test_the_programs_of_a_windows_desktop_are_not_counted(nvml, monkeypatch, model, processes):
+    monkeypatch.setattr("platform.release", lambda: "6.6.87.2-microsoft-standard-WSL2")
+    nvml.card["GetCurrentDriverModel"] = model
+    assert sensor_of("cuda", uuid="a").read().processes == processes
+
+
+@pytest.mark.parametrize("integrated", [True, False])
+def test_a_gpu_that_is_joined_to_its_processor_has_no_pcie_link(nvml, integrated):
+    nvml.card.update({"GetCurrPcieLinkWidth": 1, "GetC2cModeInfoV1": Bag(isC2cEnabled=not integrated)})
+    now = sensor_of("cuda", uuid="a", shares_host_memory=integrated).read()
+    assert (now.link_width, now.max_link_width, now.link_generation, now.power_w) == (None, None, None, 412.5)
+
+
+def memory_errors(reading):
+    return tuple(vars(reading).values())[-5:]
+
+
+def test_memory_errors_and_the_repairs_that_follow_them_are_read(nvml):
+    nvml.card.update({("GetTotalEccErrors", 0, 0): 7, ("GetTotalEccErrors", 1, 0): 0, "GetRemappedRows": (1, 0, 0, 0)})
+    sensor = sensor_of("cuda", uuid="a")
+    assert memory_errors(sensor.read()) == (0, 7, 1, False, False)
+    nvml.card.update({("GetTotalEccErrors", 1, 0): 2, "GetRemappedRows": (1, 2, 1, 1)})
+    assert memory_errors(sensor.read()) == (2, 7, 3, True, True)
+
+
+def test_a_card_before_ampere_gives_its_retired_pages(nvml):
+    nvml.card.update({("GetRetiredPages", 0): [64], ("GetRetiredPages", 1): [0, 8], "GetRetiredPagesPendingStatus": 1})
+    assert memory_errors(sensor_of("cuda", uuid="a").read()) == (None, None, 3, True, None)
