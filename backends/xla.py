@@ -7,8 +7,10 @@ from typing import Any
 import torch
 
 from backends import host
-from backends.base import Backend, Unavailable
+from backends.base import Backend, Unavailable, import_plugin
 from backends.device import Device
+
+_READS = ("aten::_local_scalar_dense", "aten::nonzero")  # counted as run on the host, but they only read back
 
 
 class Xla(Backend):
@@ -20,12 +22,7 @@ class Xla(Backend):
     traces = True
 
     def devices(self) -> list[Device]:
-        try:
-            self._xla = importlib.import_module("torch_xla")
-        except Exception as error:
-            if isinstance(error, ModuleNotFoundError) and error.name == "torch_xla":
-                raise Unavailable("torch-xla is not installed.") from None
-            raise Unavailable(f"torch-xla is installed but does not load: {error}", suspicious=True) from None
+        self._xla = import_plugin("torch_xla")
         self._model = importlib.import_module("torch_xla.core.xla_model")
         self._metrics = importlib.import_module("torch_xla.debug.metrics")
         self._kind = importlib.import_module("torch_xla.runtime").device_type()
@@ -60,12 +57,13 @@ class Xla(Backend):
         return {"torch-xla": self._xla.__version__}
 
     def activate(self, index: int) -> torch.device:
+        # By default a TPU multiplies FP32 matrices in BF16.
+        importlib.import_module("torch_xla.backends").set_mat_mul_precision("highest")
         self._device: torch.device = self._xla.device(index)
         return self._device
 
     def set_fp32(self, *, reduced: bool) -> None:
-        # By default a TPU multiplies FP32 matrices in BF16.
-        importlib.import_module("torch_xla.backends").set_mat_mul_precision("highest")
+        """It can be set only once, so it is always strict."""
 
     def launch(self) -> None:
         self._xla.sync()
@@ -76,6 +74,12 @@ class Xla(Backend):
     def synchronize(self) -> None:
         self._xla.sync()
         self._model.wait_device_ops()
+        if moved := [
+            name for name in self._metrics.counter_names() if name.startswith("aten::") and name not in _READS
+        ]:
+            raise NotImplementedError(
+                f"This device lacks {moved[0]}, and running it on the CPU would lower the figure."
+            )
 
     def free_memory(self) -> int | None:
         if self._kind != "TPU":

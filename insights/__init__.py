@@ -7,12 +7,14 @@ from insights.errors import RunError, UsageError
 
 if TYPE_CHECKING:
     from insights.api.comparing import compare, load
-    from insights.api.measuring import devices, run
+    from insights.api.fleets import fleet
+    from insights.api.measuring import devices, health, run
 
 __version__ = "0.2.0.dev0"
-__all__ = ["RunError", "UsageError", "compare", "devices", "load", "run"]
+__all__ = ["RunError", "UsageError", "compare", "devices", "fleet", "health", "load", "run"]
 
-_MODULES = {"compare": "comparing", "load": "comparing", "devices": "measuring", "run": "measuring"}
+_MODULES = {"compare": "comparing", "load": "comparing", "fleet": "fleets"}
+_MODULES |= dict.fromkeys(("devices", "health", "run"), "measuring")
 
 
 def __getattr__(name: str) -> Any:

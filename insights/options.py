@@ -103,6 +103,11 @@ def path(text: str) -> Path:
     return Path(os.path.expanduser(text))
 
 
+def place(text: str) -> str:
+    """A path that keeps its closing slash, which asks for a folder."""
+    return str(path(text)) + os.sep * text.endswith(("/", os.sep))
+
+
 def codec(text: str) -> str:
     try:
         "".encode(text)

@@ -14,6 +14,8 @@ def figure(value: float | None) -> str:
     """At least three significant digits, with thousands marked."""
     if value is None:
         return "-"
+    if isinstance(value, int):
+        return f"{value:,}"
     size = abs(value)
     if size and size < 0.1:
         return f"{value:.3g}"

@@ -1,10 +1,14 @@
 """Warnings about a result: what may have held the device back, and what to do. One small function each."""
 
+import re
 import statistics
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
+from insights.results.case import TEST
 from insights.results.result import Result, Sample, Telemetry
 from insights.results.stats import TARGET_PERCENT
+from insights.text import count, interval
 
 THROTTLED_SHARE = 0.1
 BUSY_HOST_PERCENT = 25.0
@@ -23,15 +27,29 @@ def warnings(result: Result) -> list[str]:
     found = [*_unsettled(result), *_protocol(result), *_page_cache(result), *_busy_host(result)]
     for device, telemetry in zip(result.devices, result.telemetry, strict=False):
         who = device.title if len(result.devices) > 1 or result.phase else "The device"
-        for test in (_shared, _link, _power_limit, _throttling, _battery):
-            found += (f"{who} {words}" for words in test(telemetry))
+        capped = () if result.mode == TEST else _power_cap(telemetry)  # these tests aim for it
+        found += (f"{who} {words}" for words in (*limits(telemetry), *capped))
     return found
+
+
+def limits(telemetry: Telemetry) -> list[str]:
+    """What the readings find amiss, the likeliest to cost speed first. Each goes on from the device's name."""
+    tests = (_shared, _throttling, _power_limit, _battery, _memory, _link)
+    return [words for test in tests for words in test(telemetry)]
+
+
+def gist(warning: str) -> str:
+    """Equal for warnings that differ only in their figures."""
+    return re.sub(r"(?<!Device )\b\d[\d.,]*", "", warning)
 
 
 def in_order(result: Result) -> list[str]:
     """What was read on every device and gave no warning. A missing reading is not good news, so it is left out."""
     findings: dict[str, tuple[Callable[[Telemetry], Iterator[str]], Callable[[Telemetry], object]]] = {
-        "no lasting throttling": (_throttling, lambda t: mean(t.samples, "throttled_thermal") is not None),
+        "no lasting throttling": (
+            lambda t: chain(_throttling(t), _power_cap(t)),
+            lambda t: mean(t.samples, "throttled_thermal") is not None,
+        ),
         "the full PCIe width": (_link, lambda t: t.link_width and t.max_link_width),
         "the full power limit": (_power_limit, lambda t: t.power_limit_w and t.default_power_limit_w),
         "no other process seen": (_shared, lambda t: t.other_processes is not None),
@@ -45,8 +63,8 @@ def in_order(result: Result) -> list[str]:
 def _unsettled(result: Result) -> Iterator[str]:
     if result.settled is False and result.phase is None:
         yield (
-            f"The speed did not settle: its interval is {result.interval_percent:.1f}%, and the aim {TARGET_PERCENT}%. "
-            "Close other programs, or raise --seconds."
+            f"The speed did not settle: its interval is {interval(result.interval_percent, 1)}%, and the aim "
+            f"{TARGET_PERCENT}%. Close other programs, or raise --seconds."
         )
 
 
@@ -107,10 +125,8 @@ def _throttling(telemetry: Telemetry) -> Iterator[str]:
     remedies = {
         "thermal": ("heat", "Improve its cooling."),
         "hardware": ("a hardware brake", "Check its power supply and cables."),
-        "power": ("its power cap", "That is usual under full load; the thermal command shows what it costs."),
     }
     if clock := _stalled_clock(telemetry):
-        del remedies["power"]
         yield (
             f"ran at {clock:,.0f} of its {telemetry.max_clock_mhz:,.0f} MHz, far too slow for a device under load. "
             "Check its power supply, its power mode and any lock on its clocks."
@@ -119,6 +135,22 @@ def _throttling(telemetry: Telemetry) -> Iterator[str]:
         share = mean(telemetry.samples, f"throttled_{reason}")
         if share and share >= THROTTLED_SHARE:
             yield f"was throttled by {cause} for {share:.0%} of the run. {remedy}"
+
+
+def _power_cap(telemetry: Telemetry) -> Iterator[str]:
+    share = mean(telemetry.samples, "throttled_power") or 0
+    if share >= THROTTLED_SHARE and not _stalled_clock(telemetry):
+        usual = "That is usual under full load; the thermal command shows what it costs."
+        yield f"was throttled by its power cap for {share:.0%} of the run. {usual}"
+
+
+def _memory(telemetry: Telemetry) -> Iterator[str]:
+    if errors := telemetry.uncorrected_errors:
+        yield f"has had {count(errors, 'memory error')} that could not be corrected. Ask for another card."
+    if telemetry.remap_failed:
+        yield "has failing memory that it could not remap. Ask for another card."
+    elif telemetry.remap_pending:
+        yield "has failing memory that it will remap at its next reset. Ask its owner to reset it."
 
 
 def _battery(telemetry: Telemetry) -> Iterator[str]:

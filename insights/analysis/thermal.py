@@ -14,6 +14,7 @@ from insights.results.result import DeviceInfo, Result, Run, Sample, Verdict
 NOTICEABLE_PERCENT = 3.0
 HOT_C = 83.0  # only where the device does not say why it slowed
 DISTURBED = "Something held its cold phase back, which could hide a fade: stop other programs and measure again."
+SHARED = "Other processes used it: stop them and measure again."
 Finding = Literal["healthy", "heat", "power", "host", "unknown"]
 
 
@@ -92,14 +93,19 @@ def _judge(card: Card, everyone: Sequence[Card], tolerance: float | None, missin
         sentences = [_gaps(behind_cold, behind_twins), reason, DISTURBED if disturbed else "", _readings(soak, cold)]
     if broken:
         sentences.append(f"Its {broken.phase} phase did not finish.")
-    if cause == "healthy" and (broken or disturbed):
+    shared = any(telemetry.other_processes for result in card.phases.values() for telemetry in result.telemetry)
+    if shared and SHARED not in sentences:
+        sentences.append(SHARED)
+    if cause == "healthy" and (broken or disturbed or shared):
         cause = "unknown"
     sentences += (f"Its {phase} phase has not run." for phase in missing)
     # Neither an interrupt nor a neighbour's failure says anything about this card.
     at_fault = any(not r.ok and r.cause not in ("interrupted", "stopped") for r in card.phases.values())
     accepted = None
     if tolerance is not None:
-        accepted = False if worst > tolerance or at_fault else None if broken or missing or disturbed else True
+        accepted = (
+            False if worst > tolerance or at_fault else None if broken or missing or disturbed or shared else True
+        )
     return Verdict(
         device=card.device,
         workload=card.workload,
@@ -152,7 +158,7 @@ def _cause(soak: Result, cold: Result | None, slowed: bool) -> tuple[Finding, st
     if (capped or 0) >= THROTTLED_SHARE:
         return "power", "Its power cap slows it: compare the limit with the card's rating."
     if soak.telemetry and soak.telemetry[0].other_processes:
-        return "unknown", "Other processes used it: stop them and measure again."
+        return "unknown", SHARED
     if sensed:
         return "unknown", "No reading explains that: measure again, or swap the card's slot."
     return "unknown", "There are no temperature or power readings, so the cause is unknown."

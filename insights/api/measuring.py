@@ -1,11 +1,12 @@
 """Finds the device, plans and measures."""
 
 import contextlib
+import dataclasses
 import functools
 import os
-import secrets
 import tempfile
 import time
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,11 @@ from backends.device import Device
 from insights import __version__
 from insights.analysis.review import review
 from insights.datasets import Index, open_dataset
-from insights.errors import RunError, UsageError
+from insights.errors import RunError
 from insights.options import from_keywords
 from insights.results import store
 from insights.results.result import Run
+from insights.results.saving import Saver, new_name
 from insights.runner import discover, plan, resume
 from insights.runner.pool import Pool
 from insights.runner.privacy import scrub
@@ -37,11 +39,21 @@ def run(**options: Any) -> Run:
     A case that fails is a result with its `error`. Raises UsageError for bad input, and RunError if nothing can run
     or the file cannot be written.
     """
-    ending = measure(from_keywords(Request, options), Observer())
+    return _finish(measure(from_keywords(Request, options), Observer()))
+
+
+def health(**options: Any) -> Run:
+    """Test the devices, as `run` measures them. The run's `health` has a verdict for each."""
+    return _finish(measure(dataclasses.replace(from_keywords(Request, options), health=True), Observer()))
+
+
+def _finish(ending: "Ending") -> Run:
     if ending.interrupted:
         raise KeyboardInterrupt
     if ending.unsaved:
         raise RunError(ending.unsaved)
+    if ending.diverted:
+        warnings.warn(f"{ending.diverted} This one is in {ending.path}.", stacklevel=3)
     return ending.run
 
 
@@ -61,6 +73,7 @@ class Ending:
     path: Path | None = None
     interrupted: bool = False
     unsaved: str | None = None  # why not, and where the results are instead
+    diverted: str | None = None  # why `path` is not the one that was asked for
 
 
 def measure(request: Request, observer: Observer, folder: Path | None = None) -> Ending:
@@ -68,7 +81,7 @@ def measure(request: Request, observer: Observer, folder: Path | None = None) ->
     request.require_consistent()
     earlier = resume.read(request) if request.resume else None
     sources = resume.sources(request, earlier)
-    path = _destination(request, folder) if request.cluster.leads and not request.dry_run else None
+    saver = _destination(request, folder) if request.cluster.leads and not request.dry_run else None
     models = [each.model for each in (earlier.plan if earlier else plan.typed_members(request))]
     with contextlib.closing(Pool(["timm"] if any(map(names.may_be_timms, models)) else [], observer.echo)) as pool:
         lookup = functools.cache(functools.partial(discover.list_models, pool, request.timeout))
@@ -90,6 +103,7 @@ def measure(request: Request, observer: Observer, folder: Path | None = None) ->
                 insights=__version__,
                 created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
                 machine=machine,
+                node=request.node,
                 suite=request.suite,
                 notes=tuple(map(scrub, notes)),
                 results=(),
@@ -100,29 +114,23 @@ def measure(request: Request, observer: Observer, folder: Path | None = None) ->
             observer.note(note)
         if request.dry_run:
             return Ending(run)
-        session = Session(pool, found.devices, run, path, observer, request, sources, dataset)
+        session = Session(pool, found.devices, run, saver, observer, request, sources, dataset)
         interrupted = False
         try:
             session.execute()
         except KeyboardInterrupt:
             interrupted = True
-    return Ending(session.run, path, interrupted, _rescue(session) if session.unsaved else None)
+    unsaved = _rescue(session) if session.unsaved else None
+    path, diverted = (saver.path, saver.diverted) if saver else (None, None)
+    return Ending(session.run, path, interrupted, unsaved, diverted)
 
 
-def _destination(request: Request, folder: Path | None) -> Path | None:
-    path = request.output or request.resume
-    if path and os.path.isdir(path):
-        folder, path = path, None
-    if folder and not path:  # two runs that start in the same second still get a file each
-        path = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}.json"
-    if path:
-        store.require_writable(path)
-    if path and path.is_file() and path.stat().st_size:
-        try:
-            store.read(path)
-        except UsageError:
-            raise UsageError(f"{path} exists and is not a result file. Give -o another name.") from None
-    return path
+def _destination(request: Request, folder: Path | None) -> Saver | None:
+    named = request.output or request.resume
+    if named and not (os.path.isdir(named) or str(named).endswith(os.sep)):
+        return Saver(Path(named))
+    folder = Path(named) if named else folder
+    return Saver(folder / new_name(request.node)) if folder else None
 
 
 def _index(request: Request, data: Path, observer: Observer) -> Index:
@@ -142,8 +150,8 @@ def _index(request: Request, data: Path, observer: Observer) -> Index:
 
 def _rescue(session: Session) -> str:
     """The destination failed after the work was done, so try the temporary folder."""
-    assert session.unsaved
-    trouble = f"Cannot write {session.path}: {session.unsaved.strerror}."
+    assert session.unsaved and session.saver
+    trouble = f"Cannot write {session.saver.path}: {session.unsaved.strerror}."
     try:
         spare = Path(tempfile.gettempdir(), f"insights-{time.time_ns()}.json")
         store.write(spare, session.run)

@@ -13,6 +13,8 @@ INTERRUPTED = 130
 COMMANDS = {
     "run": "measure and print a score (the default)",
     "devices": "list what was found, and why other backends are missing",
+    "health": "test every device for wrong answers and lost speed, in about a minute",
+    "fleet": "judge many machines' saved runs against each other",
     "thermal": "measure each device cold, sustained and beside the others",
     "show": "print a saved result",
     "compare": "compare results, published devices and your own figures",
@@ -20,7 +22,7 @@ COMMANDS = {
     "validate": "check results against the leaderboard's rules",
     "leaderboard": "print the ranking, or build its tables and site",
 }
-_ELSEWHERE = {"thermal": "run:thermal"}
+_ELSEWHERE = {"thermal": "run:thermal", "health": "run:health"}
 
 
 def main(arguments: Sequence[object] | None = None) -> int:

@@ -1,14 +1,14 @@
-"""The commands that measure: the default one, and `thermal`."""
+"""The commands that measure: the default one, `health` and `thermal`."""
 
 import sys
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from insights.cli import COMMANDS, INTERRUPTED, output
 from insights.options import flag, json_flag, parse
-from insights.runner.request import CLASSIC, MACHINES, OUTPUT, THERMAL, Request
+from insights.runner.request import CLASSIC, HEALTH_OPTIONS, MACHINES, OUTPUT, THERMAL, Request
 from insights.text import count
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ checks the arithmetic and prints a score: -mt resnet50 -bs 256 -dt FP16
 Lists with commas in -mt, -bs, -dt, --mode and --tier make a matrix."""
 SOAK = """Measures each device cold, then alone for --seconds, then with all the chosen
 devices working at once, and says what slows it. -bs is each device's batch."""
+HEALTH = """Tests every device's arithmetic, memory and links, burns it in at full power,
+and says healthy, degraded, faulty or unknown. Exits with 1 unless all are healthy."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ def thermal(arguments: list[str]) -> int:
     return _measure(replace(options, thermal=True))
 
 
+def health(arguments: list[str]) -> int:
+    hidden = [field.name for field in fields(Request) if field.name not in HEALTH_OPTIONS]
+    return _measure(replace(parse(RunOptions, arguments, "health", HEALTH, hidden=hidden), health=True))
+
+
 def _measure(options: RunOptions) -> int:
     from insights.api.measuring import measure
     from insights.views import plan, report
@@ -52,6 +59,7 @@ def _measure(options: RunOptions) -> int:
         return 0
     unaccepted = [verdict for verdict in run.verdicts if run.tolerance_percent is not None and not verdict.accepted]
     failed = any(not result.ok for result in run.results) or bool(unaccepted)
+    failed |= any(each.verdict != "healthy" for each in run.health)
     if not options.cluster.leads:
         for error in filter(None, (result.error for result in run.results)):
             output.error(error)
@@ -65,7 +73,7 @@ def _measure(options: RunOptions) -> int:
     if ending.unsaved:
         output.error(ending.unsaved)
     elif run.results:
-        output.note(f"Saved to {ending.path}")
+        output.note(f"{ending.diverted or ''} Saved to {ending.path}")
     for verdict in unaccepted:
         if verdict.accepted is False:
             output.error(f"{verdict.device.title} is outside the tolerance.")

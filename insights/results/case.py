@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta, Struct
 
 Tier = Literal["base", "classic", "peak"]
-Precision = Literal["FP32", "TF32", "FP16", "BF16", "FP16-PURE", "BF16-PURE"]
+Precision = Literal["FP32", "TF32", "FP16", "BF16", "FP16-PURE", "BF16-PURE", "FP8"]
 Input = Literal["imagenet", "cifar10", "cifar100"]
 Cache = Literal["none", "host", "device"]
 Optimizer = Literal["sgd", "adamw"]
@@ -14,9 +14,10 @@ Phase = Literal["cold", "sustained", "simultaneous"]
 Ingredient = Literal["kernels", "channels_last", "compile", "graph"]  # what a recipe can go without
 
 IMAGES = "images"  # the one unit of format 1
-TOKENS = "tokens"
+TOKENS, FLOP, BYTES = "tokens", "flop", "bytes"
 SERVING = ("prefill", "decode")  # the modes of a language model that is not being trained
-PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+TEST = "test"  # the mode of `health`'s own jobs
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)[:-1]  # only `health` has FP8
 INPUTS: dict[str, tuple[int, int]] = {"imagenet": (224, 1000), "cifar10": (32, 10), "cifar100": (32, 100)}
 
 # The bounds keep every figure derived from a file finite and printable.
@@ -60,6 +61,7 @@ class Case(Struct, frozen=True, kw_only=True):
     diagnose: bool = True
     freeze: bool = False
     phase: Phase | None = None
+    together: bool = False  # it may run while its like runs on other devices
     labels: tuple[str, ...] = ()  # one a device
     shrink: bool = False  # the batch was our default, so it may be halved to fit
     without: tuple[Ingredient, ...] = ()
@@ -82,5 +84,7 @@ def value_bytes(dtype: str) -> int:
 
 def title(phase: Phase | None, model: str, mode: str, dtype: Precision, batch: int | None, tier: Tier) -> str:
     """How progress and warnings name a case or its result."""
+    if mode == TEST:
+        return model if dtype == "FP32" else f"{model} {dtype}"
     words = (phase, model, mode, dtype, f"batch {batch or 'auto'}", tier if tier != "base" else None)
     return " ".join(filter(None, words))

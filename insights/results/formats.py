@@ -4,7 +4,7 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
-from insights.results.case import IMAGES, PRECISIONS, SERVING, TOKENS, Optimizer, Phase, Tier
+from insights.results.case import BYTES, FLOP, IMAGES, SERVING, TEST, TOKENS, Optimizer, Phase, Precision, Tier
 from insights.results.result import Cause, Result, Run
 
 NEWEST = 2
@@ -20,10 +20,10 @@ _IMAGE_KEYS = {
 }
 _FIRST_MODES = ("train", "infer")
 _KINDS = {
-    "unit": (IMAGES, TOKENS),
-    "mode": (*_FIRST_MODES, *SERVING),
+    "unit": (IMAGES, TOKENS, FLOP, BYTES),
+    "mode": (*_FIRST_MODES, *SERVING, TEST),
     "tier": get_args(Tier),
-    "dtype": PRECISIONS,
+    "dtype": get_args(Precision),
     "phase": get_args(Phase),
     "optimizer": get_args(Optimizer),
     "cause": get_args(Cause),

@@ -1,6 +1,6 @@
 """The result format. Raw values are stored, and `stats.derive` computes the figures beside them.
 
-A figure that does not apply or was not read is None, never 0. Nothing here may identify a person or a machine.
+A figure that does not apply or was not read is None, never 0. Only `Run.node` may identify a machine.
 Readers ignore keys that they do not know, so a later release may add some. `formats` has the keys that differ in files.
 """
 
@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from insights.results.case import (
     IMAGES,
+    TEST,
     Amount,
     Cache,
     Case,
@@ -134,6 +135,7 @@ class Check(Struct, frozen=True, kw_only=True):
     reference: Errors | None = None  # against float64 on the CPU
     batch: PositiveCount | None = None  # of that comparison. Insights 0.1 left it out, and compared 8 images
     replay: Errors | None = None  # the replayed or tuned step against the eager one
+    repeats: str | None = None  # how answers were compared throughout, in words
 
     @property
     def scope(self) -> str:
@@ -331,7 +333,8 @@ class Result(Struct, frozen=True, kw_only=True):
         """None for an accelerator's eager run that did not measure it, as none of Insights 0.1 did."""
         if self.host:
             return self.host.limited
-        return False if self.devices[0].threads or (self.settings and self.settings.graph) else None
+        replayed = self.settings and self.settings.graph
+        return False if replayed or self.devices[0].threads or self.mode == TEST else None
 
     @property
     def device_name(self) -> str:
@@ -352,18 +355,28 @@ class Verdict(Struct, frozen=True, kw_only=True):
     explanation: str
 
 
+class Health(Struct, frozen=True, kw_only=True):
+    """What `health` says of one device."""
+
+    device: DeviceInfo
+    verdict: Literal["healthy", "degraded", "faulty", "unknown"]
+    findings: tuple[str, ...] = ()  # the worst first
+
+
 class Run(Struct, frozen=True, kw_only=True):
     """One result file."""
 
     insights: str  # the version that began it
     created: str  # UTC, as 2026-01-31T12:00:00Z
     machine: Machine
+    node: str | None = None  # from --node
     suite: str | None = None
     notes: tuple[str, ...] = ()  # what was chosen for the user, such as the CPU for lack of an accelerator
     results: tuple[Result, ...]
     geometric_mean: Positive | None = None  # of a suite's rates; None unless all cases succeeded, in one tier
     tolerance_percent: Amount | None = None
     verdicts: tuple[Verdict, ...] = ()
+    health: tuple[Health, ...] = ()
     plan: tuple[Case, ...] = ()  # everything that was asked for, so that --resume can finish it
     unread: tuple[str, ...] = ()  # results of kinds that a later release added, which this one had to leave out
 

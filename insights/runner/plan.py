@@ -11,6 +11,7 @@ from insights import workloads
 from insights.errors import UsageError
 from insights.results.case import PRECISIONS, SERVING, TOKENS, Case, Phase, Precision
 from insights.results.result import Run
+from insights.runner import checkup
 from insights.runner.request import Request
 from insights.text import count, memory
 from insights.workloads import names
@@ -86,6 +87,8 @@ def plan(
     indices, slots = _indices(request, devices, cores)
     chosen = [devices[0]] if devices[0].is_host else [devices[index] for index in indices]
     _require_usable(request, chosen)
+    if request.health:
+        return list(checkup.cases(chosen, indices, request.seconds)), []
     notes: list[str] = []
     cluster, ranks = request.cluster, None
     if request.is_parallel:
@@ -159,7 +162,7 @@ def _indices(request: Request, devices: Sequence[Device], cores: int) -> tuple[t
             return (cluster.local_rank,), cluster.local_ranks
         hidden = len(devices) == 1 and cluster.local_ranks == 1  # a scheduler may show each rank its own device alone
         gpus = (gpus[cluster.local_rank] if gpus else 0 if hidden else cluster.local_rank,)
-    indices = gpus or (tuple(range(len(devices))) if "all" in request.gpu else (0,))
+    indices = gpus or (tuple(range(len(devices))) if "all" in request.gpu or request.health else (0,))
     if on_host:
         if sorted(indices) != list(range(len(indices))) or len(indices) > max(2, cores):
             raise UsageError(
@@ -236,7 +239,9 @@ def pending_groups(run: Run) -> Iterator[list[tuple[int, Case]]]:
     done = {result.case for result in run.results if result.ok}
 
     def together(item: tuple[int, Case]) -> object:
-        return replace(item[1], devices=(), labels=()) if item[1].phase == "simultaneous" else item[0]
+        return (
+            replace(item[1], devices=(), labels=()) if item[1].phase == "simultaneous" or item[1].together else item[0]
+        )
 
     for _, items in itertools.groupby(enumerate(run.plan), together):
         group = list(items)

@@ -1,13 +1,14 @@
 """What the user asked for, by flags or keywords, checked as far as that is possible before any device is known."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, get_args
 
 import backends
 from insights.errors import UsageError
-from insights.options import choice, codec, flag, number, path, several, whole
+from insights.options import choice, codec, flag, number, path, place, several, whole
 from insights.results.case import INPUTS, PRECISIONS, Cache, Input, Loading, Optimizer, Precision, Scaler, Tier
 from insights.runner.cluster import Cluster, find_cluster
 from insights.text import plain
@@ -15,6 +16,7 @@ from insights.workloads.classifiers import classic_images
 from insights.workloads.suites import SUITES
 
 MOST_WORKERS_BY_DEFAULT = 16
+HEALTH_OPTIONS = ("device", "gpu", "huawei", "timeout", "seconds", "output", "node", "resume", "dry_run")
 CLASSIC, MACHINES, THERMAL, OUTPUT = "the classic tier", "several machines", "thermal", "output"
 _work, _device, _data = (partial(flag, group=name) for name in ("what to measure", "the device", "real images"))
 _classic, _machines, _thermal, _output = (partial(flag, group=name) for name in (CLASSIC, MACHINES, THERMAL, OUTPUT))
@@ -30,6 +32,12 @@ def _gpus(text: str) -> tuple[Any, ...]:
     if not all(part.strip().isdecimal() for part in text.split(",")):
         raise UsageError(f"-gpu {text!r} will not do. Give device numbers, as in -gpu 0 or -gpu 0,1, or -gpu all.")
     return several(whole(0, 4095))(text)
+
+
+def _name(text: str) -> str:
+    if not 0 < len(plain(text)) <= 100:
+        raise UsageError("--node needs a name of 1 to 100 characters.")
+    return plain(text)
 
 
 # fmt: off
@@ -64,7 +72,8 @@ class Request:
     auto: bool = _work(False, "-a", "--auto", "-abs", help="the same as -bs auto")
     seconds: float | None = _work(
         None, "--seconds", type=number(0.01, 10**7), metavar="S",
-        help="the most to spend measuring a case (default: 20); in thermal, each phase's length (default: 300)")
+        help="the most to spend measuring a case (default: 20); in thermal, each phase's length (default: 300); "
+        "in health, the burn-in's (default: 20)")
     scaler: Scaler = _work(
         "auto", "--scaler", type=choice(*get_args(Scaler)), metavar="WHEN",
         help="loss scaling: auto (default: for FP16), on or off")
@@ -88,8 +97,10 @@ class Request:
         None, "--tolerance", type=number(0, 100), metavar="PERCENT",
         help="exit with 1 if a card falls this far behind its twins or its own cold speed")
 
-    output: Path | None = _output(
-        None, "-o", "--output", type=path, metavar="FILE", help="where to save (default: results/)")
+    output: str | None = _output(
+        None, "-o", "--output", type=place, metavar="PATH",
+        help="the file to save, or a FOLDER/ that gets a new one (default: results/)")
+    node: str | None = _output(None, "--node", type=_name, metavar="NAME", help="this machine's name, for fleet")
     resume: Path | None = _output(None, "--resume", type=path, metavar="FILE", help="finish an interrupted run")
     dry_run: bool = _output(False, "--dry-run", help="list the cases, and measure nothing")
 
@@ -122,6 +133,7 @@ class Request:
         29500, "--master-port", type=whole(1, 65535), metavar="N", help="its port (default: 29500)")
 
     thermal: bool = False
+    health: bool = False
     # fmt: on
 
     @property
@@ -145,7 +157,7 @@ class Request:
     @property
     def is_parallel(self) -> bool:
         several = "all" in self.gpu or len(self.gpu) > 1 or self.cluster.nodes > 1 or self.cluster.rank is not None
-        return several and not self.thermal
+        return several and not (self.thermal or self.health)
 
     @cached_property
     def loading(self) -> Loading | None:
@@ -157,7 +169,14 @@ class Request:
         name = plain(self.data.resolve().name) if self.data.resolve() != Path.home() else "home"
         return Loading(name=name or "data", workers=usual if self.workers is None else self.workers)
 
+    def flags_besides(self, allowed: Collection[str]) -> list[str]:
+        """Those that were given."""
+        others = (field for field in fields(Request) if field.metadata and field.name not in allowed)
+        return [field.metadata["names"][0] for field in others if getattr(self, field.name) != field.default]
+
     def require_consistent(self) -> None:
+        if self.health and (flags := self.flags_besides(HEALTH_OPTIONS)):
+            raise UsageError(f"health chooses its own work. Leave out {', '.join(flags)}.")
         self._require_consistent_work()
         self._require_consistent_devices()
 
@@ -199,8 +218,8 @@ class Request:
             raise UsageError("--nnodes needs --master-addr, the address of the machine with --node-rank 0.")
         if self.cluster.node >= self.cluster.nodes:
             raise UsageError(f"--node-rank {self.cluster.node} needs --nnodes above it.")
-        if self.thermal and not self.cluster.decides_alone:
-            raise UsageError("thermal measures one machine. Start it on each, without torchrun or --nnodes.")
+        if (self.thermal or self.health) and not self.cluster.decides_alone:
+            raise UsageError("This command measures one machine. Start it on each, without torchrun or --nnodes.")
         if self.data and self.is_parallel:
             raise UsageError("--data measures one device. Give -gpu one number, without torchrun.")
         if None in self.batches and not self.cluster.decides_alone:

@@ -1,7 +1,7 @@
 """What `--resume` requires, so that one file never mixes the figures of different machines or models."""
 
 import os
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 from insights import workloads
@@ -12,7 +12,7 @@ from insights.runner.request import Request
 from insights.workloads import names
 
 # Options that say where things are or how to report, and so leave a file's cases as they are.
-_ALLOWED = {"resume", "output", "timeout", "no_sensors", "dry_run", "tolerance", "suite", "thermal", "device"}
+_ALLOWED = {"resume", "output", "timeout", "no_sensors", "dry_run", "tolerance", "suite", "device"}
 _ALLOWED |= {"data", "file_column", "label_column", "split_column", "image_root", "encoding"}
 
 
@@ -20,8 +20,7 @@ def read(request: Request) -> Run:
     allowed = _ALLOWED | ({"model"} if all(map(names.source, request.model)) else set())
     request = replace(request, huawei=False)  # another name for a -d
     assert request.resume
-    changed = (f for f in fields(Request) if f.name not in allowed and getattr(request, f.name) != f.default)
-    if flags := [field.metadata["names"][0] for field in changed]:
+    if flags := request.flags_besides(allowed):
         raise UsageError(f"--resume runs the cases that its file lists. Leave out {', '.join(flags)}.")
     earlier = store.read(request.resume)
     if earlier.unread:

@@ -16,9 +16,9 @@ from insights import __version__, workloads
 from insights.analysis.review import review
 from insights.datasets.index import Index
 from insights.errors import UsageError
-from insights.results import store
-from insights.results.case import SERVING, Case
+from insights.results.case import SERVING, TEST, Case
 from insights.results.result import BatchTrial, Result, Run
+from insights.results.saving import Saver
 from insights.runner import discover, protocol
 from insights.runner.plan import pending_groups
 from insights.runner.pool import Pool
@@ -54,7 +54,7 @@ class Session:
     pool: Pool
     devices: Sequence[Device]
     run: Run
-    path: Path | None  # None saves nothing
+    saver: Saver | None  # None saves nothing
     observer: Observer
     request: Request
     sources: Mapping[str, Path]
@@ -75,7 +75,9 @@ class Session:
             self._try_models()
             pending = list(pending_groups(self.run))
             for position, group in enumerate(pending, 1):
-                soaking = sum(case.seconds for (_, case), *_ in pending[position - 1 :] if case.is_soak)
+                soaking = sum(
+                    case.seconds for (_, case), *_ in pending[position - 1 :] if case.is_soak or case.mode == TEST
+                )
                 self.observer.begin(str(group[0][1]), position, len(pending), soaking)
                 results = self._measure(group)
                 self._live = []
@@ -127,6 +129,10 @@ class Session:
             group = [(number, replace(case, batch=batch, shrink=not case.phase)) for number, case in group]
         recordings = self._retry("measure", group)
         results = [replace(recording.result(), batch_trials=trials) for recording in recordings]
+        # Side by side only to save time, each deserves its own outcome.
+        stopped = [item for item, result in zip(group, results, strict=True) if result.cause == "stopped"]
+        if first.together and stopped:
+            return [*(result for result in results if result.cause != "stopped"), *self._measure(stopped)]
         if results[0].ok and results[0].scaling and self.request.cluster.leads:
             self._unscaled.append((results[0], recordings[0].task.case))
         return results
@@ -250,9 +256,9 @@ class Session:
 
     def _save(self, run: Run) -> None:
         self._saved_at = time.monotonic()
-        if self.path and run.results:
+        if self.saver and run.results:
             try:
-                store.write(self.path, run)
+                self.saver.save(run)
                 self.unsaved = None
             except OSError as error:  # measuring goes on: the next save may succeed, and the screen still can
                 self.unsaved = error

@@ -10,6 +10,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 
+from insights.results.case import TEST
 from insights.results.result import Result
 from insights.runner.session import Observer
 from insights.text import clock, figure, plain
@@ -93,7 +94,13 @@ class Progress(Observer):
 
     def done(self, result: Result) -> None:
         if self._total > 1:
-            outcome = f"{figure(result.rate)} {result.noun}/s" if result.ok else "failed"
+            outcome = (
+                "failed"
+                if not result.ok
+                else "passed"
+                if result.mode == TEST
+                else f"{figure(result.rate)} {result.noun}/s"
+            )
             self.note(f"{self._title}: {outcome}" if self._live else outcome, indent=not self._live)
 
     def _status(self) -> str:

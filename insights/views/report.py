@@ -1,17 +1,19 @@
 """One run as a document, the answer first. The terminal, Markdown and HTML all draw this."""
 
-import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from insights.analysis import health, normal
 from insights.results.case import SERVING, title
 from insights.results.result import Result, Run
 from insights.text import count, figure, memory
-from insights.views import data, overview, score, thermal
-from insights.views.document import Facts, Heading, Part, remarks
+from insights.views import checkup, data, overview, score, thermal
+from insights.views.document import Facts, Heading, Paragraph, Part, remarks
 
 
 def document(run: Run) -> list[Part]:
+    if run.health:
+        return [*checkup.document(run), *remarks("Warning", run.unread, "warning"), Facts(machine(run), "aside")]
     results = [result for result in run.results if not result.phase]
     parts = list(thermal.document(run))
     if len({(r.model, r.dtype, r.batch, r.tier) for r in results}) == 1 < len(results) and _serves(results):
@@ -20,7 +22,7 @@ def document(run: Run) -> list[Part]:
         for result in results:
             parts += [Heading(result.mode.capitalize()), *list(score.document(result))[1:]]
     elif len(results) > 1:
-        parts += [*overview.document(run, results), *_sections(results)]
+        parts += [*overview.document(run, results), *_standings(results), *_sections(results)]
     elif results and results[0].ok:
         parts += score.document(results[0])
     elif results:
@@ -47,6 +49,22 @@ def findings(run: Run, file: str) -> list[Part]:
     return [Heading(f"More from {PurePath(file).name}"), *parts] if parts else []
 
 
+def _standings(results: list[Result]) -> list[Part]:
+    """Those that read the same are said once."""
+    names: dict[tuple[str, bool], list[str]] = {}
+    for result in filter(normal.is_ranked, results):
+        names.setdefault(normal.standing(result), []).append(_name(result))
+    parts: list[Part] = [Heading("Is it normal?")] if names else []
+    for (words, behind), found in names.items():
+        parts.append(
+            Paragraph(
+                f"{found[0] if len(found) == 1 else count(len(found), 'case')}: {words}",
+                "warning" if behind else "plain",
+            )
+        )
+    return parts
+
+
 def _sections(results: list[Result]) -> Iterator[Part]:
     for result in results:
         if parts := [*data.answer(result), *data.details(result), *score.ranks(result), *score.batch_search(result)]:
@@ -64,7 +82,8 @@ def _problems(run: Run) -> list[Part]:
     alike: dict[str, list[tuple[Result, str]]] = {}  # warnings that differ only in their figures are said once
     for result in run.results:
         for warning in result.warnings:
-            alike.setdefault(re.sub(r"(?<!Device )\b\d[\d.,]*", "", warning), []).append((result, warning))
+            if not (normal.is_ranked(result) and "other machine" in warning):  # that stands under its figure
+                alike.setdefault(health.gist(warning), []).append((result, warning))
     warnings = []
     for (first, warning), *others in alike.values():
         everywhere = len(others) + 1 == len(run.results) and all(other == warning for _, other in others)
@@ -78,6 +97,7 @@ def machine(run: Run) -> list[tuple[str, str]]:
     software = [f"Insights {' and '.join(versions)}", f"Python {host.python}", *map(" ".join, host.libraries.items())]
     system = ", driver ".join(filter(None, (host.os, host.driver)))
     return [
+        *([("Node", run.node)] if run.node else ()),
         ("Host", f"{host.cpu}, {count(host.cores, 'core')}, {memory(host.ram_bytes)}, {system}"),
         ("Software", ", ".join(software)),
         ("Measured", run.created),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from insights.analysis import health, neighbours
+from insights.analysis import health, neighbours, normal
 from insights.leaderboard import published, ratings
 from insights.results import stats
 from insights.results.case import SERVING, TOKENS
@@ -31,6 +31,9 @@ def document(result: Result) -> Iterator[Part]:
     spread = "" if result.interval_percent is None else f" +/- {interval(result.interval_percent, 2)}% (95% interval)"
     mode = f" in {result.mode}" if result.mode in SERVING else ""
     yield Heading(f"{answer}{mode} on {result.device_name}", 1)
+    if normal.is_ranked(result):
+        words, behind = normal.standing(result)
+        yield Paragraph(words, "warning" if behind else "plain")
     yield from data.answer(result)
     yield Facts([(label, figure(value) + spread), *_details(result)], "table")
     yield from (*data.details(result), *ranks(result), *batch_search(result), *_standing(result))
@@ -148,6 +151,8 @@ def _check(check: Check) -> str:
         parts[0] += f"; {check.skipped_steps} of {check.steps:,} steps skipped"
     if check.reference:
         parts.append(f"Relative error against float64, for {check.scope}: {_errors(check.reference)}")
+    if check.repeats:
+        parts.append(check.repeats)
     if check.replay:
         parts.append(f"Against the eager step: {_errors(check.replay)}")
     return ". ".join(parts)

@@ -71,6 +71,10 @@ class Job(ABC):
         """The timed steps are over."""
         return Check(passed=True, steps=steps)
 
+    def known_step(self) -> list[Tensor] | None:
+        """For a soak: a step from a fixed state and input. Its logits and any gradients, still on the device."""
+        return None
+
     def stop_replaying(self) -> bool:
         """Take the steps eagerly from now on. False if they were not replayed."""
         return False

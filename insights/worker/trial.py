@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from insights.results import stats
+from insights.results.case import TEST
 from insights.results.result import Block, Result
 from insights.runner import protocol
 from insights.worker.failure import Failure
 from insights.worker.job import Job
+from insights.worker.repeats import Repeats, describe
 from insights.worker.timing import BLOCK_SECONDS, Work, is_done
 
 WARM_SECONDS = 5.0  # at most, unless the job is still settling
@@ -24,6 +26,7 @@ class Trial:
         self._steps = 0
         self._longest = 0.0  # a short last batch says nothing of how long the next whole one takes
         self._blocks = stats.Series(stats.total)
+        self._repeats: Repeats | None = None
 
     def set_blocks(self, seconds: float, multiple: int) -> None:
         self._block_seconds, self._multiple, self._pace = seconds, multiple, 1
@@ -57,6 +60,8 @@ class Trial:
 
     def begin(self, draft: Result) -> None:
         context, self._draft = self._context, draft
+        if context.case.is_soak:
+            self._learn_answer()
         self._job.begin()
         context.backend.reset_peak_memory()  # autotuning and the eager comparison took more than the step needs
         if context.case.phase == "simultaneous":
@@ -73,17 +78,35 @@ class Trial:
             self._steps += context.timer.steps
             self._blocks.add(block)
             context.channel.send(protocol.Timed(block, time.time()))
-            self._job.inspect()
+            settled = self._job.inspect()
             blocks = self._blocks.points
             done = stats.total(blocks)
             if total is not None:
                 left = (total - done.count) / stats.rate(blocks[-8:])
-            elif is_done(blocks, case.seconds, stop_early=not case.is_soak):
+            elif is_done(blocks, case.seconds, stop_early=not (case.is_soak or case.mode == TEST)):
                 return
             else:
                 left = max(case.seconds - done.seconds, (stats.FEWEST_BLOCKS - len(blocks)) * block.seconds)
+            self._check_answer(settled)
             self._longest = max(self._longest, block.seconds)
             context.stage(name, _deadline(self._longest), seconds_left=left, at_most=total is None)
+
+    def _learn_answer(self) -> None:
+        job, context = self._job, self._context
+        if job.known_step():
+            limits = context.tolerances.logits, context.tolerances.gradients or 0.0
+            self._repeats = Repeats("a step", lambda: job.known_step() or [], limits, not context.spec.version)
+            job.inspect()
+
+    def _check_answer(self, settled: bool) -> None:
+        """A new loss scale rounds differently, so it gives a new answer."""
+        if self._repeats:
+            answer = self._job.known_step()
+            if self._job.inspect() and settled:
+                self._repeats.repeat(answer)
+                self._repeats.require_right()
+            else:
+                self._learn_answer()
 
     def end(self) -> Result:
         context = self._context
@@ -96,7 +119,10 @@ class Trial:
         if context.backend.compilations() > self._compiled and not context.case.epochs:
             raise Failure("error", "The device compiled during the timed steps. Give the model fixed shapes.")
         peak = self._job.peak_memory()
-        return replace(self._draft, rate=self.speed, check=self._job.end(self._steps), peak_memory_bytes=peak)
+        check = self._job.end(self._steps)
+        if self._repeats:
+            check = replace(check, repeats=describe([self._repeats]))
+        return replace(self._draft, rate=self.speed, check=check, peak_memory_bytes=peak)
 
 
 def _deadline(block_seconds: float) -> float:

@@ -4,7 +4,7 @@ from insights.errors import UsageError
 from insights.results import stats
 from insights.results.case import Case
 from insights.results.result import Result
-from insights.workloads import classifiers, cnn, gpt2, language, llama, resnet50
+from insights.workloads import classifiers, cnn, gpt2, hardware, language, llama, resnet50
 from insights.workloads.spec import Spec
 
 SCORE = resnet50.SPEC  # what runs when nothing is named
@@ -30,7 +30,7 @@ def named(model: str) -> Spec:
 def of_case(case: Case) -> Spec:
     if ".py:" in case.model or case.model.partition(":")[0] in (*LIBRARIES, language.HUGGING_FACE.name):
         return named(case.model)
-    if spec := SPECS.get((case.model, case.version or 1)):
+    if spec := hardware.TESTS.get(case.model) or SPECS.get((case.model, case.version or 1)):
         return spec
     raise UsageError(f"This release lacks version {case.version or 1} of {case.model}. Upgrade Insights.")
 

@@ -1,5 +1,6 @@
 """The job of training a network, or of running inference with it."""
 
+import functools
 import gc
 import itertools
 import math
@@ -17,7 +18,7 @@ from insights.worker.data import diagnosis, epochs
 from insights.worker.failure import Failure
 from insights.worker.job import Job, Observation
 from insights.worker.model import SEED, Model
-from insights.worker.network import Network
+from insights.worker.network import Batch, Network
 from insights.worker.observe import observe
 from insights.worker.reference import ImageReference, NetworkReference, start_early
 from insights.worker.search import TRIAL_SECONDS
@@ -173,6 +174,26 @@ class ModelJob(Job):
         if problem:
             raise Failure("check", problem, check=check)
         return check
+
+    @functools.cached_property
+    def _known(self) -> tuple[list[torch.Tensor], Batch]:
+        """The reference's state and input, whose answer is checked at the end. For another model, any."""
+        module, device = self.model.network.module, self.context.device
+        batch = self._reference.batch(device).map_inputs(self.model.prepare) if self._reference else self.model.noise()
+        state = self._reference.state() if self._reference else (*module.parameters(), *module.buffers())
+        return [tensor.detach().to(device, copy=True) for tensor in state], batch
+
+    def known_step(self) -> list[torch.Tensor]:
+        step, (state, batch) = self._step, self._known
+        while True:
+            skipped = step.skipped()
+            step.restore(state)
+            torch.manual_seed(SEED)
+            step(batch)
+            if step.skipped() == skipped:
+                break
+        gradients = [gradient.flatten() for gradient in step.gradients() if gradient is not None]
+        return [step.logits, torch.cat(gradients)] if gradients else [step.logits]
 
     def stop_replaying(self) -> bool:
         return self._step.stop_replaying()

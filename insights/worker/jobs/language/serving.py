@@ -148,6 +148,13 @@ class Serving(Job):
             raise Failure("check", f"The logits are not finite (NaN or infinite). {fix}.", check=Check(passed=False))
         return True
 
+    def known_step(self) -> list[Tensor]:
+        self.prefill()
+        self._decoded = 0
+        if self.timed is self.decode:
+            self.step()
+        return [self.timed.logits]
+
     def stop_replaying(self) -> bool:
         self.prefill.replay = self.decode.replay = None
         return self.graph

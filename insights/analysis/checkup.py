@@ -1,0 +1,134 @@
+"""The verdict of `health`, from its tests' answers and figures and from the driver's readings."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from insights.analysis import health, normal
+from insights.analysis.thermal import late_speed
+from insights.leaderboard import ratings, submissions
+from insights.leaderboard.published import DATA
+from insights.results import stats, store
+from insights.results.case import TEST, Case
+from insights.results.result import DeviceInfo, Health, Result, Run
+from insights.workloads import hardware
+
+FIRST_SECONDS = 0.25  # a device's power cap has hardly set in by then
+# Each test's name, and how far in percent a sound device may lie behind its like. None: its speed means nothing.
+TESTS: dict[str, tuple[str, float | None]] = {
+    hardware.PRODUCTS.name: ("products", 10),
+    hardware.BANDWIDTH.name: ("Memory bandwidth", 5),
+    hardware.FROM_HOST.name: ("Copy from the host", 40),
+    hardware.TO_HOST.name: ("Copy to the host", 40),
+    hardware.TO_NEXT.name: ("Copy to the next device", None),  # neighbours may lie on different switches
+    hardware.ALL_REDUCE.name: ("All-reduce", 25),
+    hardware.PATTERNS.name: ("Memory patterns", None),
+    hardware.BURN_IN.name: ("Burn-in", None),
+}
+# Of the rating. Sound devices reach a half to nine tenths by vendor, so only far less convicts one.
+LEAST_SHARES = {"FP16": 0.3, "BF16": 0.3, hardware.BANDWIDTH.name: 0.45}
+_SOAKS = ("sustained", "simultaneous")
+_ORDER = ("faulty", "degraded", "unknown")
+
+
+@dataclass(frozen=True)
+class Figures:
+    """One test's figure, in its unit a second, and its shares of the rating and of its like."""
+
+    rate: float
+    first: float | None
+    of_rating: float | None
+    of_others: float | None
+    of_twins: float | None
+
+
+def is_checkup(run: Run) -> bool:
+    return any(case.mode == TEST for case in run.plan)
+
+
+def label(test: Case | Result) -> str:
+    if test.model == hardware.PRODUCTS.name:
+        return f"{test.dtype} products"
+    return TESTS[test.model][0] if test.model in TESTS else "The score"
+
+
+def allowance(result: Result) -> float | None:
+    return TESTS[result.model][1] if result.model in TESTS else normal.BEHIND_PERCENT
+
+
+def steady_rate(result: Result) -> float:
+    assert result.rate
+    return late_speed(result) if result.model == hardware.PRODUCTS.name or result.phase in _SOAKS else result.rate
+
+
+@cache
+def _bundled() -> list[tuple[Run, Result]]:
+    runs = map(store.read, store.result_files(DATA / "health"))
+    return [(run, result) for run in runs for result in run.results if result.mode == TEST]
+
+
+def figures(result: Result, run: Run) -> Figures:
+    rate, rated, first, share = steady_rate(result), ratings.rating(result.devices[0]), None, None
+    if result.model == hardware.PRODUCTS.name:
+        early = [
+            b for i, b in enumerate(result.blocks) if not i or stats.total(result.blocks[:i]).seconds < FIRST_SECONDS
+        ]
+        first = max(stats.rate([block]) for block in early)
+        share = first / 1e12 / most if rated and (most := rated.tflops(result.dtype)) else None
+    elif result.model == hardware.BANDWIDTH.name and rated and rated.memory_gb_per_s:
+        share = rate / 1e9 / rated.memory_gb_per_s
+    others = normal.peers(result, _bundled() if result.mode == TEST else submissions.verified(), steady_rate)
+    twins = [steady_rate(r) for r in run.results if r.ok and r is not result and normal.kind(r) == normal.kind(result)]
+    return Figures(
+        rate, first, share, rate / others.rate if others else None, rate / statistics.median(twins) if twins else None
+    )
+
+
+def results_of(device: DeviceInfo, run: Run) -> list[Result]:
+    """A copy between two devices is its sender's."""
+    sent = (result for result in run.results if result.model != hardware.TO_NEXT.name or result.devices[0] == device)
+    return [result for result in sent if device in result.devices]
+
+
+def verdicts(run: Run) -> Iterator[Health]:
+    known = {device.index: device for result in run.results for device in result.devices}
+    listed = {device.index: device for device in run.machine.devices}
+    for index in dict.fromkeys(index for case in run.plan for index in case.devices) if is_checkup(run) else ():
+        if device := known.get(index) or listed.get(index):
+            found = sorted(_findings(device, run), key=lambda finding: _ORDER.index(finding[0]))
+            words = {health.gist(words): words for _, words in found}
+            yield Health(device=device, verdict=found[0][0] if found else "healthy", findings=tuple(words.values()))  # type: ignore[arg-type]
+
+
+def _findings(device: DeviceInfo, run: Run) -> Iterator[tuple[str, str]]:
+    results = results_of(device, run)
+    readings = [t for result in results for d, t in zip(result.devices, result.telemetry, strict=False) if d == device]
+    yield from (("degraded", f"It {words}") for telemetry in readings for words in health.limits(telemetry))
+    for result in results:
+        if result.ok:
+            yield from (("degraded", words) for words in _shortfalls(result, run))
+            yield from (("degraded", words) for words in result.warnings if "computes something else" in words)
+        else:
+            yield "faulty" if result.cause == "check" else "unknown", f"{label(result)}: {result.error}"
+    ran = {result.case for result in run.results}
+    if missing := [label(case) for i, case in enumerate(run.plan) if i not in ran and device.index in case.devices]:
+        yield "unknown", f"These have not run: {', '.join(missing)}. Finish them with --resume."
+    names = ("temperature_c", "power_w", "clock_mhz", "utilization_percent")
+    if not device.threads and all(health.mean(t.samples, name) is None for t in readings for name in names):
+        yield (
+            "unknown",
+            "Its driver gave no readings, so throttling and memory errors are unknown. See docs/sensors.md.",
+        )
+
+
+def _shortfalls(result: Result, run: Run) -> Iterator[str]:
+    found, allowed = figures(result, run), allowance(result)
+    least = LEAST_SHARES.get(result.dtype if result.model == hardware.PRODUCTS.name else result.model, 0)
+    if found.of_rating and found.of_rating < least:
+        yield f"{label(result)}: only {found.of_rating:.0%} of its rating. Check its driver and its clocks."
+    # A CPU's speed follows its other programs, and a host-limited score is the host's.
+    if allowed and not (result.devices[0].threads or result.host_limited):
+        for share, like in ((found.of_others, "other machines"), (found.of_twins, "its twins")):
+            if share and share < 1 - allowed / 100:
+                yield f"{label(result)}: {1 - share:.0%} behind {like}. If that repeats, ask for another card."

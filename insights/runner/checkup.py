@@ -1,0 +1,41 @@
+"""The plan of `health`."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from backends.device import Device
+from insights.results.case import TEST, Case, Precision
+from insights.workloads import SCORE, hardware
+from insights.workloads.spec import Spec
+
+BURN_IN_SECONDS = 20.0
+
+
+def cases(chosen: Sequence[Device], indices: tuple[int, ...], seconds: float | None) -> Iterator[Case]:
+    """Devices take a test side by side, unless they would share a link. Tests that do not apply are left out."""
+    on_host = chosen[0].is_host or bool(chosen[0].stand_in)
+    devices = dict(zip(indices, list(chosen) * len(indices) if chosen[0].is_host else chosen, strict=True))
+
+    def case(spec: Spec, seconds: float, *places: int, together: bool = False) -> Case:
+        fields = {"version": spec.version, "batch": 1, "devices": places, "slots": len(indices), "together": together}
+        return Case(model=spec.name, mode=TEST, seconds=seconds, **fields)  # type: ignore[arg-type]
+
+    # The score comes first, since it is held against others that were measured cool.
+    for index, device in devices.items():
+        dtype: Precision = next((name for name in SCORE.dtypes if name in device.precisions and not on_host), "FP32")
+        score = case(SCORE, 5.0, index, together=True)
+        yield replace(score, mode="train", dtype=dtype, batch=SCORE.usual_batch("train", on_host), shrink=True)
+    for dtype in ("BF16", "FP16", "FP8", "TF32", "FP32"):
+        for index, device in devices.items():
+            if dtype in device.precisions or (dtype == "FP8" and device.fp8):
+                yield replace(case(hardware.PRODUCTS, 1.0 if on_host else 2.5, index, together=True), dtype=dtype)
+    for spec in (hardware.BANDWIDTH, hardware.PATTERNS):
+        yield from (case(spec, 1.0, index, together=True) for index in indices)
+    for spec in (hardware.FROM_HOST, hardware.TO_HOST):
+        yield from (case(spec, 0.5, index) for index, device in devices.items() if not device.shares_host_memory)
+    if len(indices) > 1:
+        neighbours = () if on_host else zip(indices, (*indices[1:], indices[0]), strict=True)
+        yield from (case(hardware.TO_NEXT, 0.5, *pair) for pair in neighbours)
+        yield replace(case(hardware.ALL_REDUCE, 1.0, *indices), ranks=len(indices), batch=len(indices))
+    yield from (case(hardware.BURN_IN, seconds or BURN_IN_SECONDS, index, together=True) for index in indices)

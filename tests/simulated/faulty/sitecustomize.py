@@ -1,0 +1,15 @@
+"""On PYTHONPATH, it gives every worker the faults that FAULTS names, and a score that is quick to train."""
+
+import os
+import sys
+from pathlib import Path
+
+if "INSIGHTS_CHANNEL" in os.environ:
+    sys.path += [str(Path(__file__).parents[1]), str(Path(__file__).parents[3])]
+    import torch
+    from faults import FAULTS, Faulty
+
+    from insights.worker.jobs import vision
+
+    vision.resnet50 = lambda classes: torch.nn.Sequential(torch.nn.Conv2d(3, classes, 32), torch.nn.Flatten())
+    Faulty([FAULTS[name] for name in os.environ["FAULTS"].split(",")]).__enter__()
