@@ -29,7 +29,7 @@ TESTS: dict[str, tuple[str, float | None]] = {
 # Of the rating. Sound devices reach a half to nine tenths by vendor, so only far less convicts one.
 LEAST_SHARES = {"FP16": 0.3, "BF16": 0.3, hardware.BANDWIDTH.name: 0.45}
 _SOAKS = ("sustained", "simultaneous")
-_ORDER = ("faulty", "degraded", "unknown")
+_ORDER = ("faulty", "degraded", "unknown", "healthy")
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,13 @@ def verdicts(run: Run) -> Iterator[Health]:
 def _findings(device: DeviceInfo, run: Run) -> Iterator[tuple[str, str]]:
     results = results_of(device, run)
     readings = [t for result in results for d, t in zip(result.devices, result.telemetry, strict=False) if d == device]
-    yield from (("degraded", f"It {words}") for telemetry in readings for words in health.limits(telemetry))
     for result in results:
+        for telemetry in (t for d, t in zip(result.devices, result.telemetry, strict=False) if d == device):
+            for words in health.limits(telemetry):
+                if "by heat" in words and (fade := _fade(result)) < normal.BEHIND_PERCENT:
+                    yield "healthy", f"Heat throttled it in the burn-in, which cost only {max(0, fade):.1f}%."
+                else:
+                    yield "degraded", f"It {words}"
         if result.ok:
             yield from (("degraded", words) for words in _shortfalls(result, run))
             yield from (("degraded", words) for words in result.warnings if "computes something else" in words)
@@ -120,6 +125,13 @@ def _findings(device: DeviceInfo, run: Run) -> Iterator[tuple[str, str]]:
             "unknown",
             "Its driver gave no readings, so throttling and memory errors are unknown. See docs/sensors.md.",
         )
+
+
+def _fade(result: Result) -> float:
+    """How far, in percent, the burn-in ended behind its start. No other test should meet the heat limit at all."""
+    if result.model != hardware.BURN_IN.name or not result.ok:
+        return 100.0
+    return 100 * (1 - late_speed(result) / stats.rate(result.blocks[: len(result.blocks) // 3]))
 
 
 def _shortfalls(result: Result, run: Run) -> Iterator[str]:

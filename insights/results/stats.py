@@ -12,6 +12,7 @@ from insights.results.result import Block, Result
 TARGET_PERCENT = 0.5  # a run has settled when its 95% interval is this tight
 WORTHWHILE = 1.05  # a remedy that gains less is neither tried nor advised
 FEWEST_BLOCKS = 3
+FEWEST_SECONDS = 2.0  # that the leaderboard accepts
 MOST_POINTS = 512
 _STUDENT_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
 

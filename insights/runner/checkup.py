@@ -29,11 +29,11 @@ def cases(chosen: Sequence[Device], indices: tuple[int, ...], seconds: float | N
     for dtype in ("BF16", "FP16", "FP8", "TF32", "FP32"):
         for index, device in devices.items():
             if dtype in device.precisions or (dtype == "FP8" and device.fp8):
-                yield replace(case(hardware.PRODUCTS, 1.0 if on_host else 2.5, index, together=True), dtype=dtype)
+                yield replace(case(hardware.PRODUCTS, 1.0 if on_host else 2.4, index, together=True), dtype=dtype)
     for spec in (hardware.BANDWIDTH, hardware.PATTERNS):
-        yield from (case(spec, 1.0, index, together=True) for index in indices)
+        yield from (case(spec, 0.5, index, together=True) for index in indices)
     for spec in (hardware.FROM_HOST, hardware.TO_HOST):
-        yield from (case(spec, 0.5, index) for index, device in devices.items() if not device.shares_host_memory)
+        yield from (case(spec, 0.3, index) for index, device in devices.items() if not device.shares_host_memory)
     if len(indices) > 1:
         neighbours = () if on_host else zip(indices, (*indices[1:], indices[0]), strict=True)
         yield from (case(hardware.TO_NEXT, 0.5, *pair) for pair in neighbours)

@@ -47,7 +47,7 @@ def eager_rate(model: Model) -> float:
     context = model.context
     context.stage("Timing a plain eager loop")
     work = feeds.work(feeds.reading_loss(model.step(plain=True)), feeds.endless(model))
-    return context.timer.rate(work, min(BRIEF_SECONDS, context.case.seconds / 4), warm=context.info.is_host)
+    return context.timer.rate(work, min(BRIEF_SECONDS / 2, context.case.seconds / 4), warm=context.info.is_host)
 
 
 def host(model: Model, result: Result) -> HostLimit:

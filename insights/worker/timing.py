@@ -12,7 +12,7 @@ from insights.worker.ranks import Alone
 # One step. It returns the units that it took, or None when there are no more.
 Work = Callable[[], int | None]
 
-BLOCK_SECONDS = 0.3
+BLOCK_SECONDS = 0.2
 SETTLED_BLOCKS = 10  # fewer could agree by chance
 SLEEP_SECONDS = 2.0  # when the calendar gains this much on the timer, the machine slept
 
@@ -90,5 +90,6 @@ def is_done(blocks: tuple[Block, ...], budget: float, *, stop_early: bool) -> bo
         return False
     if stats.total(blocks).seconds >= budget:
         return True
-    interval = stats.interval_percent(blocks) if stop_early and len(blocks) >= SETTLED_BLOCKS else None
+    enough = len(blocks) >= SETTLED_BLOCKS and stats.total(blocks).seconds >= stats.FEWEST_SECONDS
+    interval = stats.interval_percent(blocks) if stop_early and enough else None
     return interval is not None and interval <= stats.TARGET_PERCENT

@@ -27,6 +27,7 @@ class Trial:
         self._longest = 0.0  # a short last batch says nothing of how long the next whole one takes
         self._blocks = stats.Series(stats.total)
         self._repeats: Repeats | None = None
+        self._peak: int | None = None
 
     def set_blocks(self, seconds: float, multiple: int) -> None:
         self._block_seconds, self._multiple, self._pace = seconds, multiple, 1
@@ -40,6 +41,7 @@ class Trial:
         """Until the job and its rate have settled."""
         context = self._context
         context.stage("Warming up")
+        context.backend.reset_peak_memory()
         budget = min(WARM_SECONDS, context.case.seconds / 4)
         seen: list[Block] = []
         compiled = context.backend.compilations()
@@ -61,6 +63,7 @@ class Trial:
     def begin(self, draft: Result) -> None:
         context, self._draft = self._context, draft
         if context.case.is_soak:
+            self._peak = self._job.peak_memory()  # before the known answer takes its room
             self._learn_answer()
         self._job.begin()
         context.backend.reset_peak_memory()  # autotuning and the eager comparison took more than the step needs
@@ -118,7 +121,7 @@ class Trial:
         # Epochs are timed as they come, with a first step and a short last one.
         if context.backend.compilations() > self._compiled and not context.case.epochs:
             raise Failure("error", "The device compiled during the timed steps. Give the model fixed shapes.")
-        peak = self._job.peak_memory()
+        peak = self._peak or self._job.peak_memory()
         check = self._job.end(self._steps)
         if self._repeats:
             check = replace(check, repeats=describe([self._repeats]))

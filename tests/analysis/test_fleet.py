@@ -211,3 +211,11 @@ def test_submit_drops_the_nodes_name(tmp_path):
     store.write(tmp_path / "a.json", run(node="secret-host"))
     assert main(["submit", tmp_path / "a.json", "-o", tmp_path / "b.json"]) == 0
     assert "secret-host" not in (tmp_path / "b.json").read_text()
+
+
+@pytest.mark.parametrize(("late", "verdict"), [(0.98, "healthy"), (0.9, "degraded")])
+def test_heat_in_the_burn_in_is_named_and_degrades_only_if_it_costs_speed(late, verdict):
+    hot = Telemetry(samples=(Sample(at=0.0, temperature_c=86.0, throttled_thermal=0.4),))
+    blocks = builders.blocks(1e12, images=10**11) + builders.blocks(late * 1e12, images=10**11)
+    (found,) = checked(hardware("burn-in", 1e12, telemetry=hot, blocks=blocks)).health
+    assert found.verdict == verdict and "heat" in found.findings[0].lower()

@@ -209,11 +209,13 @@ def test_a_fused_optimiser_that_is_wrong_for_half_weights_is_not_used(monkeypatc
 
 def test_the_readmes_command_fits_the_5_gib_that_a_small_mac_gives():
     from insights.results.case import Case
-    from insights.worker.jobs.vision import resnet50
+    from insights.worker.jobs.vision import KEPT_VALUES, resnet50
     from insights.worker.model_cost import model_cost
 
     cost = model_cost(Network(resnet50(10), (3, 32, 32), 10), Case(model="resnet50", dtype="FP16"))
     assert 3.4 < cost.need(256) / 2**30 < 3.9 and cost.fits(256, 4.4 * 2**30)  # an H100 uses 3.4
+    assert cost.bytes_per_sample == pytest.approx(2 * KEPT_VALUES, rel=0.02)
+    assert replace(cost.workload, version=1) == SCORE.workload
 
 
 def test_a_driver_that_cannot_tell_its_memory_costs_no_score(monkeypatch):

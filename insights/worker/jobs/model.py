@@ -230,7 +230,7 @@ class ModelJob(Job):
             return replace(result, scaling=extras.scaling(self.model))
         brief = self._recipe.graph or context.timer.step_seconds < extras.SLOW_STEP_SECONDS
         scored = context.spec.score_factors and context.spec.defines(case) and case.tier == "base"
-        if scored and not case.phase and brief and not fixed_shapes:
+        if scored and not (case.phase or case.together) and brief and not fixed_shapes:
             return replace(result, eager_rate=extras.eager_rate(self.model))
         return result
 

@@ -6,13 +6,16 @@ import torch
 import torchvision
 from torch import nn
 
-from insights.results.case import INPUTS
+from insights.results.case import INPUTS, value_bytes
 from insights.runner.protocol import Task
 from insights.worker.jobs.model import ModelJob
 from insights.worker.kernels.resnet import fuse
+from insights.worker.model_cost import ModelCost, weight_bytes
 from insights.worker.network import Network
 from insights.worker.step import DTYPES
 from insights.worker.tuning import Kernels
+
+KEPT_VALUES = 6_955_916  # of each of the score's images, at the peak of a training step
 
 
 def list_models(library: str) -> list[str]:
@@ -44,6 +47,13 @@ class ResNet50(ModelJob):
     @classmethod
     def build(cls, task: Task) -> Network:
         return Network(resnet50(10), task.spec.input, 10)
+
+    def cost(self, network: Network) -> ModelCost:
+        """Known beforehand, since counting it takes a tenth of the whole command's time."""
+        case, spec = self.context.case, self.context.spec
+        if not spec.defines(case):
+            return super().cost(network)
+        return ModelCost(spec.workload, weight_bytes(spec.parameters, case), KEPT_VALUES * value_bytes(case.dtype))
 
     def kernels(self) -> Kernels | None:
         case = self.context.case
