@@ -21,6 +21,7 @@ jobs:
           - { part: oldest, python: "3.10" }
           - { part: newest, python: "3.13" }
           - { part: arm, python: "3.12" }
+          - { part: slurm, python: "3.12" }
     steps:
       - uses: actions/checkout@v5
         with:
@@ -36,3 +37,6 @@ jobs:
             --override-channels --channel conda-forge micromamba
           echo "$RUNNER_TEMP/tools/bin" >> "$GITHUB_PATH"
       - run: bash .ci/stacks ${{ matrix.part }}
+        if: matrix.part != 'slurm'
+      - run: sudo apt-get update -qq && sudo env PATH="$PATH" bash .ci/stacks slurm
+        if: matrix.part == 'slurm'

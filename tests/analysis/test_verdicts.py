@@ -158,3 +158,8 @@ def test_a_neighbours_failure_neither_accepts_nor_rejects_a_card():
 
 def test_a_thermal_warning_names_its_card():
     assert health.warnings(card(1, late=HOT)[1])[0].startswith("Device 1 (slot 1,")
+
+
+def test_a_card_that_was_shared_is_not_accepted_however_well_it_kept_its_speed():
+    (verdict,) = verdicts(card(end=995, late=COOL | {"processes": 2}), tolerance=5)
+    assert (verdict.cause, verdict.accepted) == ("unknown", None) and "Other processes" in verdict.explanation
