@@ -1,12 +1,17 @@
 """What a reader must know before trusting a comparison, in words."""
 
+import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from insights.analysis.comparison import Comparison, Gap
 from insights.analysis.entries import Column, Entry, differences
 from insights.leaderboard.device_names import listing
-from insights.results.key import SETUP, describe
+from insights.options import program
+from insights.results.case import PRECISIONS
+from insights.results.key import SETUP, Key, describe
+from insights.results.stats import WORTHWHILE
 from insights.text import count
 
 ARITHMETIC = {
@@ -15,11 +20,14 @@ ARITHMETIC = {
     "TF32-CONV": "TF32 in convolutions but not in matmul",
 }
 _MOST_REASONS = 3  # for one device
+TINY_BATCH = 32
+TINY_STEP = "a step that small is mostly overhead, and autocast adds conversions. A larger -bs shows what it gains."
 
 
 def warnings(comparison: Comparison) -> list[str]:
     """What changes the meaning of a ratio, or explains why there is none."""
     found = [*_arithmetic(comparison), *_assumptions(comparison), *_hosts(comparison), *_gaps(comparison)]
+    found += [*_stand_ins(comparison), *_unlike_runs(comparison), *_own_warnings(comparison)]
     for device in comparison.devices:
         if device.failures:
             failed = listing((f"{describe(result)} ({result.cause or 'error'})" for result in device.failures), 3)
@@ -29,11 +37,11 @@ def warnings(comparison: Comparison) -> list[str]:
 
 def notes(comparison: Comparison) -> list[str]:
     """The softer differences, and the credits."""
-    found = []
+    found = list(_tiny_batches(comparison))
     changed: defaultdict[Column, defaultdict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for device, entry, baseline in _ratios(comparison):
         for name, pair in entry.key.differences(baseline.key).items():
-            if name in SETUP:
+            if name in SETUP and (name != "batch" or len(comparison.shared) > 1 or entry.origin == baseline.origin):
                 changed[device][SETUP[name]][" against ".join(map(_setting, pair))] = None
         for name, value in entry.conditions.items():
             if name != "note" and baseline.conditions.get(name) not in (None, value):
@@ -41,10 +49,12 @@ def notes(comparison: Comparison) -> list[str]:
     for device, names in changed.items():
         details = (f"{name} ({listing(values, 3)})" for name, values in names.items())
         found.append(f"{device.name} differs from the baseline in {', '.join(details)}.")
-    cells = [cell for line in comparison.lines for cell in line.cells.items()]
+    cells = [cell for line in comparison.shared or comparison.lines for cell in line.cells.items()]
     for device, entry in cells:
         if entry.repeats > 1:
-            found.append(f"{device.name}: where a workload was measured more than once, this is the median.")
+            found.append("Where a workload was measured more than once, this is the median, with a vote a machine.")
+        if entry.threads and device.files:
+            found.append(f"{device.name} ran on {count(entry.threads, 'thread')}.")
         if note := entry.conditions.get("note"):
             found.append(f"{device.name}: {note}.")
     sources = {entry.source: None for _, entry in cells if entry.source}
@@ -57,9 +67,9 @@ def _setting(value: object) -> str:
 
 
 def _ratios(comparison: Comparison) -> Iterator[tuple[Column, Entry, Entry]]:
-    for line in comparison.lines:
+    for line in comparison.shared:
         for device, entry in line.cells.items():
-            if line.baseline and entry is not line.baseline:
+            if line.baseline and device is not comparison.baseline:
                 yield device, entry, line.baseline
 
 
@@ -72,7 +82,7 @@ def _arithmetic(comparison: Comparison) -> Iterator[str]:
     for (device, dtype, ours, theirs), swin in with_swin.items():
         matmul = {ours, theirs} == {"TF32", "TF32-CONV"}
         yield (
-            f"{'The two sources differ in TF32 matmul' if matmul else 'The published rows differ in TF32'}: "
+            f"{'The two sources differ in TF32 matmul' if matmul else 'The two sides differ in TF32'}: "
             f"{dtype} means {ARITHMETIC.get(ours, ours)} for {device.name}, and {ARITHMETIC.get(theirs, theirs)} for "
             f"{comparison.baseline.name}. "
             + ("That setting, not the card, is the likely cause of the gap on Swin. " if swin and matmul else "")
@@ -96,38 +106,96 @@ def _assumptions(comparison: Comparison) -> Iterator[str]:
             )
 
 
-def _hosts(comparison: Comparison) -> Iterator[str]:
-    sides: dict[tuple[str, bool | None], None] = {}
+def _command(key: Key) -> str:
+    """The run that measures this work."""
+    dtype = key.arithmetic if key.arithmetic in PRECISIONS else key.dtype
+    flags = {"-mt": key.model, "--mode": key.mode != "train" and key.mode, "-dt": dtype, "--tier": key.tier}
+    return " ".join([program(), *(f"{flag} {shlex.quote(value)}" for flag, value in flags.items() if value)])
+
+
+def _stand_ins(comparison: Comparison) -> Iterator[str]:
     for device, entry, baseline in _ratios(comparison):
-        sides |= {(device.name, entry.waits_for_host): None, (comparison.baseline.name, baseline.waits_for_host): None}
-    for waits, words in ((True, "waited"), (None, "may have waited")):
-        if names := [name for name, found in sides if found is waits]:
-            yield (
-                f"{listing(names, 3)} {words} for its host's CPU, so a ratio measures the host too. "
-                "To judge the device alone, measure it in the base tier on synthetic data, with a larger -bs."
-            )
+        for side, own in ((device, entry), (comparison.baseline, baseline)):
+            if own.approximate:
+                # In FP16 no vendor's default gets in the way.
+                alike = entry.key.arithmetic == baseline.key.arithmetic
+                key = own.key if alike else own.key._replace(arithmetic="FP16")
+                yield f"Approximate: {side.name} is placed by a brief eager loop. For an exact ratio: {_command(key)}"
+
+
+def _unlike_runs(comparison: Comparison) -> Iterator[str]:
+    for device, entry, baseline in _ratios(comparison):
+        if entry.threads and baseline.threads and entry.threads != baseline.threads:
+            threads = f"{count(entry.threads, 'thread')} and the baseline on {baseline.threads}"
+            yield f"{device.name} ran on {threads}, so the ratio measures that too."
+        ours, theirs = (side.result and side.result.dataset for side in (entry, baseline))
+        if ours and theirs and ours.images + ours.skipped != theirs.images + theirs.skipped:
+            sizes = f"{ours.images:,} images for {device.name} and {theirs.images:,} for the baseline"
+            yield f"Two datasets are called {ours.name}: it has {sizes}. Measure both on one dataset."
+
+
+def _own_warnings(comparison: Comparison) -> Iterator[str]:
+    for device in comparison.devices:
+        found = [words for entry in device.entries if entry.result and device.files for words in entry.result.warnings]
+        alike = {re.sub(r"[\d.,]+", "", words): words for words in found}  # they differ only in their figures
+        yield from (f"{device.name}: {words}" for words in alike.values())
+
+
+def _tiny_batches(comparison: Comparison) -> Iterator[str]:
+    for device in comparison.devices:
+        tiny = [entry for entry in device.entries if (entry.key.batch or TINY_BATCH + 1) <= TINY_BATCH]
+        speeds = {(e.key.dtype, e.work.without("dtype", "arithmetic"), e.key.batch): e.speed for e in tiny}
+        for (dtype, work, batch), speed in speeds.items():
+            if dtype in ("FP16", "BF16") and speed < WORTHWHILE * speeds.get(("FP32", work, batch), 0):
+                yield f"{dtype} is no faster than FP32 on {device.name} at batch {batch}: {TINY_STEP}"
+
+
+def _hosts(comparison: Comparison) -> Iterator[str]:
+    sides: defaultdict[tuple[bool | None, str | None], dict[str, None]] = defaultdict(dict)
+    for device, entry, baseline in _ratios(comparison):
+        for side, own in ((device, entry), (comparison.baseline, baseline)):
+            if own.waits_for_host is not False:
+                sides[own.waits_for_host, own.work.tier][side.name] = None
+    for (waits, tier), names in sides.items():
+        remedy = "A larger -bs on synthetic data" if tier == "base" else "The base tier"
+        yield (
+            f"In {tier}, {listing(names, 3)} {'waited' if waits else 'may have waited'} for the host's CPU, so a ratio "
+            f"measures the host too. {remedy} leaves that out."
+        )
 
 
 def _gaps(comparison: Comparison) -> Iterator[str]:
-    reasons: defaultdict[Column, Counter[str]] = defaultdict(Counter)
+    baseline, with_ratio = comparison.baseline, {device for device, _, _ in _ratios(comparison)}
+    gaps: defaultdict[Column, list[Gap]] = defaultdict(list)
     for gap in comparison.gaps:
-        # Beside other ratios, a model or mode that only one side ran is plain from the table.
-        if not ({"model", "mode"} & set(differences(gap.entry, gap.nearest)) and comparison.mean(gap.device)):
-            reasons[gap.device][_reason(gap)] += 1
-    for device, counts in reasons.items():
-        for reason, times in counts.most_common(_MOST_REASONS if comparison.mean(device) else 1):
-            scope = f" on {count(times, 'workload')}" if comparison.mean(device) else ""
-            yield f"No ratio for {device.name}{scope}: {reason}"
+        gaps[gap.device].append(gap)
+    for device in comparison.devices:
+        if not (device.entries or device.failures):
+            yield f"No ratio for {device.name}: --only or --tier leaves none of its figures. Leave that out."
+        elif gaps[device] and device not in with_ratio:
+            yield f"No ratio for {device.name}: {_reason(min(gaps[device], key=lambda gap: gap.distance), baseline)}"
+        elif device in with_ratio and not comparison.mean(device):
+            yield f"{device.name} lacks the workloads that the others share, so its ratios are in the details alone."
+        elif device.files and baseline.files:  # a model or mode that only one side ran needs no explaining
+            near = (gap for gap in gaps[device] if not {"model", "mode"} & set(differences(gap.entry, gap.nearest)))
+            for reason, times in Counter(_reason(gap, baseline) for gap in near).most_common(_MOST_REASONS):
+                yield f"No ratio for {device.name} on {count(times, 'workload')}: {reason}"
 
 
-def _reason(gap: Gap) -> str:
+def _reason(gap: Gap, baseline: Column) -> str:
     found = differences(gap.entry, gap.nearest)
     if not found:
         return "a row fits more than one workload. State its model, mode, dtype and tier in the CSV."
     if "model" in found and None not in found["model"]:
         found = {"model": found["model"]}  # all else follows from that
     details = ", ".join(f"{name} ({a or 'not stated'} against {b or 'not stated'})" for name, (a, b) in found.items())
-    unstated = "csv" in (gap.entry.origin, gap.nearest.origin) and any(None in pair for pair in found.values())
-    remedy = "State that in the CSV." if unstated else "Measure both the same way."
     term = f"TF32-CONV is {ARITHMETIC['TF32-CONV']}. " if "TF32-CONV" in details else ""
+    remedy = "Measure both the same way."
+    if "csv" in (gap.entry.origin, gap.nearest.origin) and any(None in pair for pair in found.values()):
+        remedy = "State that in the CSV."
+    elif set(found) <= {"model", "mode", "dtype", "arithmetic", "tier"}:
+        for side, own, other in ((baseline, gap.nearest, gap.entry), (gap.device, gap.entry, gap.nearest)):
+            if side.files and own.result:
+                key = other.key._replace(arithmetic="FP16") if term else other.key
+                remedy = f"For {'both' if term and other.result else side.name}, run: {_command(key)}"
     return f"it differs from the baseline in {details}. {term}{remedy}"

@@ -7,14 +7,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from insights.analysis.entries import Column, Entry, differences
+from insights.analysis.entries import TIERS, Column, Entry, differences
+from insights.leaderboard.submissions import votes
 from insights.results.key import Key
 from insights.results.stats import TARGET_PERCENT
+
+WIDE_PERCENT = 3.0  # noise beyond this could hide a difference that matters
 
 Setups = list[Entry]  # one device on one workload, in each way that it ran
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Line:
     """One workload across the devices."""
 
@@ -25,18 +28,34 @@ class Line:
     def example(self) -> Entry:
         return self.baseline or next(iter(self.cells.values()))
 
+    @cached_property
+    def tier(self) -> str | None:
+        return next((entry.work.tier for entry in self.cells.values() if entry.work.tier), None)
+
     def speedup(self, device: Column) -> float | None:
         return self.cells[device].speed / self.baseline.speed if self.baseline and device in self.cells else None
 
-    def within_noise(self, device: Column) -> bool | None:
-        """Whether the difference is inside the two 95% intervals together. None where neither side has one."""
-        entry, speedup = self.cells.get(device), self.speedup(device)
-        if not (entry and speedup and self.baseline) or entry is self.baseline:
+    def approximate(self, device: Column) -> bool:
+        """Whether the figure, or its ratio, crosses from one protocol to another."""
+        sides = self.cells[device], self.baseline or self.cells[device]
+        crosses = any(e.source and not e.work.tier for e in sides) and any(e.result for e in sides)
+        return crosses or any(entry.approximate for entry in sides)
+
+    def noise(self, device: Column) -> float | None:
+        """The two 95% intervals together, in percent. None where neither side has one."""
+        entry = self.cells.get(device)
+        if not (entry and self.baseline) or entry is self.baseline or self.approximate(device):
             return None
         known = [e.interval_percent for e in (entry, self.baseline) if e.interval_percent is not None]
         # An interval says nothing of the next run's clocks, so none is trusted below the protocol's own target.
-        noise = max(math.hypot(*known), TARGET_PERCENT)
-        return 100 * (max(speedup, 1 / speedup) - 1) <= noise if known else None
+        return max(math.hypot(*known), TARGET_PERCENT) if known else None
+
+    def within_noise(self, device: Column) -> bool | None:
+        noise, speedup = self.noise(device), self.speedup(device)
+        return 100 * (max(speedup, 1 / speedup) - 1) <= noise if noise and speedup else None
+
+    def inconclusive(self, device: Column) -> bool:
+        return bool(self.within_noise(device)) and (self.noise(device) or 0) > WIDE_PERCENT
 
 
 @dataclass(frozen=True)
@@ -47,6 +66,10 @@ class Gap:
     entry: Entry
     nearest: Entry
 
+    @property
+    def distance(self) -> tuple[bool, ...]:
+        return _distance(self.entry, self.nearest)
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -56,24 +79,39 @@ class Comparison:
     gaps: tuple[Gap, ...]
 
     @cached_property
-    def lines_of(self) -> dict[Column, list[Line]]:
-        found: dict[Column, list[Line]] = {device: [] for device in self.devices}
-        for line in self.lines:
-            for device in line.cells:
-                found[device].append(line)
-        return found
+    def shared(self) -> list[Line]:
+        """The lines that hold a ratio."""
+        return [line for line in self.lines if line.baseline and len(line.cells) > 1]
+
+    @cached_property
+    def basis(self) -> list[Line]:
+        """What the answer rests on: the workloads that the most devices share, in the best tier that has any."""
+        groups: defaultdict[tuple[str | None, frozenset[Column]], list[Line]] = defaultdict(list)
+        for line in self.shared or [line for line in self.lines if line.baseline]:
+            groups[line.tier, frozenset(line.cells)].append(line)
+
+        def merit(lines: list[Line]) -> tuple[int, int, int]:
+            tier = lines[0].tier
+            return len(lines[0].cells), -(TIERS.index(tier) if tier in TIERS else len(TIERS)), len(lines)
+
+        lines = max(groups.values(), key=merit, default=[])
+        # TF32 on one side only says more of a setting than of the devices.
+        return [line for line in lines if len({e.work.arithmetic for e in line.cells.values()} - {None}) < 2] or lines
 
     @cached_property
     def positions(self) -> dict[Column, int]:
         return {device: position for position, device in enumerate(self.devices)}
 
     def speedups(self, device: Column) -> list[float]:
-        return [speedup for line in self.lines_of[device] if (speedup := line.speedup(device))]
+        return [speedup for line in self.basis if (speedup := line.speedup(device))]
 
     def mean(self, device: Column) -> float | None:
-        """The geometric mean over the workloads that the device shares with the baseline."""
+        """The geometric mean over the basis."""
         speedups = self.speedups(device)
         return None if not speedups else speedups[0] if len(speedups) == 1 else statistics.geometric_mean(speedups)
+
+    def approximate(self, device: Column) -> bool:
+        return any(line.approximate(device) for line in self.basis if device in line.cells)
 
 
 class _Shortlist:
@@ -98,9 +136,10 @@ class _Shortlist:
         return min(candidates, key=lambda other: _distance(entry, other), default=None)
 
 
-def _distance(entry: Entry, other: Entry) -> tuple[bool, int]:
+def _distance(entry: Entry, other: Entry) -> tuple[bool, ...]:
+    """Differing in a more telling field is farther than differing in all that follow it."""
     found = differences(entry, other)
-    return "model" in found, len(found)
+    return tuple(name in found or (name == "dtype" and "arithmetic" in found) for name in Key._fields)
 
 
 def compare(devices: Sequence[Column], baseline: Column) -> Comparison:
@@ -144,7 +183,8 @@ def _median(repeats: list[Entry]) -> Entry:
         return first
     speeds = [entry.speed for entry in repeats]
     # The median of times is what someone who gave times expects; with an even count the two differ.
-    speed = 1 / statistics.median(1 / s for s in speeds) if first.work.unit == "seconds" else statistics.median(speeds)
+    speed = 1 / statistics.median(1 / s for s in speeds) if first.work.unit == "seconds" else None
+    speed = speed or statistics.median(votes((entry.machine, entry.speed) for entry in repeats))
     spread = 50 * (max(speeds) - min(speeds)) / speed
     watts = [entry.watts for entry in repeats if entry.watts]
     return replace(

@@ -53,6 +53,8 @@ class Record:
     unit: str
     rate: float  # units a second; runs a second where the unit is seconds
     tokens_per_s: float | None
+    approximate: bool
+    inconclusive: bool  # within the noise, and the noise is wide
 
 
 def per_year(speedup: float | None, device: Column, baseline: Column) -> float | None:
@@ -133,6 +135,8 @@ def _row(comparison: Comparison, line: Line, device: Column, terms: Terms, renta
         unit=work.unit,
         rate=entry.speed,
         tokens_per_s=entry.speed if work.unit == "tokens" else None,
+        approximate=line.approximate(device),
+        inconclusive=line.inconclusive(device),
     )
 
 

@@ -1,17 +1,20 @@
 """One speed from any source, with what is known of how it was measured, and when two may be divided."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
-from insights.leaderboard.published import Figure, Publication
-from insights.results.case import IMAGES
-from insights.results.key import Key
+from insights.leaderboard.published import Figure, Publication, as_classic
+from insights.leaderboard.submissions import machine_of
+from insights.results.case import IMAGES, Tier
+from insights.results.key import NONE, Key
 from insights.results.result import Result, Run
 from insights.text import count
 
 Origin = Literal["measured", "published", "csv"]
+TIERS = get_args(Tier)  # the one that best tells devices apart comes first
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +30,17 @@ class Entry:
     repeats: int = 1
     noun: str = IMAGES
     waits_for_host: bool | None = False  # None: it ran eagerly or from a loader, and did not measure that
+    result: Result | None = None
+    machine: Hashable = None
+    approximate: bool = False  # a base run's eager loop, standing in for the classic tier
 
     @cached_property
     def work(self) -> Key:
         return self.key.work
+
+    @property
+    def threads(self) -> int | None:
+        return self.result.devices[0].threads if self.result else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +52,18 @@ class Column:
     aliases: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     failures: tuple[Result, ...] = ()
+    memory_gb: float | None = None
     year: int | None = None
     price: float | None = None
     price_per_hour: float | None = None
 
 
-def mentions(entry: Entry, words: str) -> bool:
-    """Whether each word is part of the entry's model, or is its mode, precision, tier, phase, input or dataset."""
-    work = entry.key
+def mentions(work: Key, words: str) -> bool:
+    """Whether each word is part of the model, or is the mode, precision, tier, phase, input or dataset."""
     whole = {str(word).casefold() for word in (work.mode, work.dtype, work.tier, work.phase, work.input, work.dataset)}
     return all(
-        word in whole or word in (work.model or "").casefold() for word in re.findall(r"[^\s,]+", words.casefold())
+        word in whole or (word not in TIERS and word in (work.model or "").casefold())
+        for word in re.findall(r"[^\s,]+", words.casefold())
     )
 
 
@@ -67,7 +78,18 @@ def measured(run: Run, result: Result) -> Entry:
         conditions["host"] = f"{machine.cpu} with {count(machine.cores, 'core')}"
     known = {name: value for name, value in conditions.items() if value is not None}
     figures = (result.rate, result.score, result.interval_percent, result.watts)
-    return Entry("measured", Key.of(result), *figures, conditions=known, noun=result.noun, waits_for_host=waits)
+    entry = Entry("measured", Key.of(result), *figures, conditions=known, noun=result.noun, waits_for_host=waits)
+    return replace(entry, result=result, machine=machine_of(run, result))
+
+
+def stand_in(entry: Entry) -> Entry | None:
+    """What a base score's eager loop says of the classic tier. Its noise and its power were not measured."""
+    if not (entry.score and entry.result and (found := as_classic(entry.result))):
+        return None
+    key, speed = found
+    waits = None if entry.key.graph and speed < 0.95 * entry.speed else entry.waits_for_host
+    entry = replace(entry, key=key, speed=speed, score=entry.score * speed / entry.speed, waits_for_host=waits)
+    return replace(entry, interval_percent=None, watts=None, approximate=True)
 
 
 def published(figure: Figure) -> Entry:
@@ -86,10 +108,12 @@ def differences(ours: Entry, theirs: Entry) -> dict[str, tuple[object, object]]:
         # Among a user's own rows, silence means "the same". Against another source that would be a guess.
         if len(origins) > 1:
             found |= {name: pairs[name] for name in ("model", "dtype") if None in pairs[name]}
-    elif origins == {"published"}:
-        found.pop("arithmetic", None)  # their sources put them under one label, so the ratio stands, with a warning
+    elif all(entry.source or (entry.approximate and entry.threads) for entry in (ours, theirs)):
+        found.pop("arithmetic", None)  # each is its vendor's default under one label: a ratio, with a warning
     elif "arithmetic" not in found:
         found.pop("dtype", None)  # what was computed counts, not what it was called
+    if origins == {"measured", "published"} and set(found.get("phase", ())) == {NONE, "sustained"}:
+        del found["phase"]  # a published epoch is what a plain run measures
     if "arithmetic" in found and "dtype" in found:
         del found["dtype"]
     if len(origins) > 1 and set(pairs["tier"]) == {None, "peak"}:

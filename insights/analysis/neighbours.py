@@ -28,14 +28,12 @@ def among_published(result: Result) -> Placing | None:
     """A classic score, or a base run's plain eager loop, among the classic rows in the same arithmetic."""
     if not (result.score and result.rate and result.settings):
         return None
-    score = result.score / result.rate * (result.eager_rate or 0)
-    if result.tier == "classic" or (result.tier == "base" and not score and not result.settings.graph):
-        score = result.score  # it was an eager loop itself
-    key = Key.of(result).work.without("tier", "dtype", "phase")
-    if key.arithmetic == "TF32":  # this model has one small matrix product, so TF32 in convolutions is TF32 throughout
-        key = key._replace(arithmetic="TF32-CONV")
+    own = (Key.of(result), result.rate) if result.tier == "classic" else published.as_classic(result)
+    if not own:
+        return None
+    key, score = own[0].work.without("dtype", "phase"), result.score / result.rate * own[1]
     others = [(row.device_name, row.score) for row in published.classic() if row.score and not key.differences(row.key)]
-    return Placing(score, result.tier != "classic", _nearest(score, others)) if score and others else None
+    return Placing(score, result.tier != "classic", _nearest(score, others)) if others else None
 
 
 def among_verified(result: Result) -> Placing | None:
@@ -44,27 +42,31 @@ def among_verified(result: Result) -> Placing | None:
         return None
     ours = result.score or result.rate
     work, scores = Key.of(result).work.without("dtype", "cache"), defaultdict(list)
-    for _, other in submissions.verified():
-        if other.rate and not work.differences(key := Key.of(other)):
-            scores[f"{other.device_name}, batch {other.batch}", ", ".join(key.setup_words())].append(
-                other.score or other.rate
-            )
+    for run, other in submissions.verified():
+        if other.rate and other.model == result.model and not work.differences(key := Key.of(other)):
+            row = f"{other.device_name}, batch {other.batch}", ", ".join(key.setup_words())
+            scores[row].append((submissions.machine_of(run, other), other.score or other.rate))
     setups = Counter(name for name, _ in scores)
     others = [
-        (f"{name}, {setup}" if setup and setups[name] > 1 else name, statistics.median(values))
+        (f"{name}, {setup}" if setup and setups[name] > 1 else name, statistics.median(submissions.votes(values)))
         for (name, setup), values in scores.items()
     ]
     return Placing(ours, False, _nearest(ours, others)) if others else None
 
 
 def published_beside(result: Result) -> list[Figure]:
-    """The published figures for the same work, in the same arithmetic or the nearest to it."""
+    """The published figures and our own for the same work, in the same arithmetic or the nearest to it."""
     key = Key.of(result)
     work = key.work.without("dtype", "arithmetic", "phase", "dataset")
     near = (key.arithmetic, f"{key.arithmetic}-CONV", f"{key.arithmetic}-PURE")
+    ours = [
+        Figure(published.OURS, other.device_name, Key.of(other), other.rate)
+        for _, other in submissions.measured()
+        if other.rate and other.model == result.model and other.blocks != result.blocks
+    ]
     return [
         row
-        for row in (*published.timm(), *published.resnet())
+        for row in (*published.timm(), *published.resnet(), *ours)
         if result.ok
         and not work.differences(row.key)
         and row.key.arithmetic in near

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from insights.analysis import caveats, comparison, economics
+from insights.analysis import caveats, comparison, economics, entries, gate
 from insights.analysis.comparison import Comparison
-from insights.analysis.entries import Column, mentions
+from insights.analysis.entries import TIERS, Column, Entry, mentions
 from insights.errors import UsageError
 from insights.inputs import sources
-from insights.options import codec, flag, from_keywords, number, several, whole
+from insights.options import choice, codec, flag, from_keywords, number, several, whole
 from insights.results import store
+from insights.results.key import Key
 from insights.results.result import Run
 
 Named = Sequence[tuple[str, float]]
@@ -37,6 +38,10 @@ class Question:
     only: str = flag(
         "", "--only", type=str, metavar="WORDS", help="keep the workloads with all these words: 'resnet50 train'"
     )
+    tier: str | None = flag(None, "--tier", type=choice(*TIERS), metavar="NAME", help="keep base, classic or peak")
+    tolerance: float | None = flag(
+        None, "--tolerance", type=number(0, 100), metavar="PERCENT", help="exit 1 on a slower, failed or missing case"
+    )
     year: Named = _named("--year", whole(1950, 2100), "when a device came out, for the speed-up a year")
     price: Named = _named("--price", number(1e-9, 1e15), "what a device costs to buy")
     price_per_hour: Named = _named("--price-per-hour", number(1e-9, 1e15), "what a device costs to rent")
@@ -54,12 +59,18 @@ class Question:
     def terms(self) -> economics.Terms:
         return economics.Terms(self.job, self.electricity)
 
+    def keeps(self, key: Key, any_tier: bool = False) -> bool:
+        return (any_tier or self.tier in (None, key.tier)) and (not self.only or mentions(key, self.only))
+
 
 @dataclass(frozen=True)
 class Mean:
     device: str
     speedup: float | None
     workloads: int
+    approximate: bool
+    memory_gb: float | None
+    value: float | None
 
 
 @dataclass(frozen=True)
@@ -72,6 +83,8 @@ class Answer:
     warnings: list[str]
     notes: list[str]
     skipped: list[str]
+    tier: str | None  # that the means rest on
+    regressions: list[str] | None  # None without a tolerance
 
 
 def load(path: str | os.PathLike[str]) -> Run:
@@ -93,16 +106,42 @@ def arrange(devices: list[Column], question: Question) -> Comparison:
         for typed, value in getattr(question, field):
             chosen = sources.pick(typed, devices, f"--{field.replace('_', '-')}")
             devices = [replace(device, **{field: value}) if device is chosen else device for device in devices]
-    if only := question.only.strip():
-        devices = [replace(device, entries=tuple(e for e in device.entries if mentions(e, only))) for device in devices]
-        if not any(device.entries for device in devices):
-            raise UsageError(f"--only {only!r} matches no workload. Leave it out to see which there are.")
+    devices = _selected(devices, question)
+    if (question.only.strip() or question.tier) and not any(device.entries for device in devices):
+        flags = " with ".join(f"--{name} {word!r}" for name in ("only", "tier") if (word := getattr(question, name)))
+        raise UsageError(f"{flags} matches no workload. Leave it out to see which there are.")
+    if question.tolerance is not None and len(devices) < 2:
+        raise UsageError("--tolerance needs two sides. Name the result from before, and then the one from after.")
     baseline = sources.pick(question.baseline, devices, "--baseline") if question.baseline else devices[0]
     return comparison.compare(devices, baseline)
 
 
+def _selected(devices: list[Column], question: Question) -> list[Column]:
+    """The figures that were asked for, with a base run's eager loop where another device has only classic ones."""
+    kept = [[e for e in d.entries if question.keeps(e.key, e.origin == "csv" and not e.key.tier)] for d in devices]
+    wanted: dict[tuple[Key, str], Entry] = {}
+    for own in kept if question.tolerance is None else ():  # a gate takes nothing approximate
+        in_base = {entry.key.model for entry in own if entry.key.tier == "base"}
+        wanted |= {(e.work, e.origin): e for e in own if e.key.tier == "classic" and e.key.model not in in_base}
+    selected = []
+    for device, own in zip(devices, kept, strict=True):
+        exact = {entry.key.arithmetic for entry in own if entry.key.tier == "classic"}
+        for entry in filter(None, map(entries.stand_in, device.entries)):
+            is_wanted = any(not entries.differences(entry, other) for other in wanted.values())
+            if is_wanted and question.keeps(entry.key) and entry.key.arithmetic not in exact:
+                own.append(entry)
+        failures = tuple(result for result in device.failures if question.keeps(Key.of(result)))
+        selected.append(replace(device, entries=tuple(own), failures=failures))
+    return selected
+
+
 def answer(found: Comparison, question: Question, loaded: sources.Loaded) -> Answer:
-    means = [Mean(device.name, found.mean(device), len(found.speedups(device))) for device in found.devices]
-    rows = economics.rows(found, question.terms)
+    means = []
+    for device in found.devices:
+        mean, workloads = found.mean(device), len(found.speedups(device))
+        value = economics.value(mean, device, found.baseline)
+        means.append(Mean(device.name, mean, workloads, found.approximate(device), device.memory_gb, value))
+    rows, tier = economics.rows(found, question.terms), found.basis[0].tier if found.basis else None
     warnings, notes = loaded.warnings + caveats.warnings(found), loaded.notes + caveats.notes(found)
-    return Answer(found.baseline.name, rows, means, warnings, notes, loaded.skipped)
+    faults = None if question.tolerance is None else gate.regressions(found, question.tolerance) + loaded.skipped
+    return Answer(found.baseline.name, rows, means, warnings, notes, loaded.skipped, tier, faults)

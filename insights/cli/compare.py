@@ -12,7 +12,8 @@ from insights.options import flag, parse, program
 
 _EXAMPLES = """\
 examples:
-  {0} compare before.json after.json
+  {0} compare before.json after.json --tolerance 5
+  {0} compare result.json m4 a770 910b "rtx 4090"
   {0} compare results/ "rtx 4090" -o report.html
   {0} compare "rtx 3090" "rtx 4090" --only "resnet50 FP16" \\
       --price 3090=700,4090=1600 --job 1e8
@@ -46,14 +47,14 @@ def main(arguments: Sequence[str]) -> int:
         save_json(answer, options.output)
     elif name == "csv":
         deliver(export.csv_text([field.name for field in fields(Record)], map(asdict, answer.rows)), options.output)
-        for warning in answer.warnings:
+        for warning in (*answer.warnings, *(answer.regressions or ())):
             output.note(f"warning: {warning}")
     elif name:
         on_screen = name == "table" and not options.output
-        parts = view.document(comparison, options.terms, answer.warnings, answer.notes, on_screen)
+        parts = view.document(comparison, options, answer, on_screen)
         if name == "html":
             parts += [part for file, run in loaded.runs.items() for part in report.findings(run, file)]
         deliver_document(parts, name, options.output)
     if options.json:
         output.print_json(answer)
-    return 0
+    return 1 if answer.regressions else 0

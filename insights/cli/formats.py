@@ -9,6 +9,7 @@ from typing import Any
 
 from insights.cli import output
 from insights.errors import UsageError
+from insights.leaderboard import form
 from insights.options import choice, flag, json_flag
 from insights.results import store
 from insights.views.document import Part
@@ -39,6 +40,10 @@ class Formats:
         if name := self.format or _EXTENSIONS.get(self.output.suffix.lower()) or (self.json and "json"):
             return name
         raise UsageError(f"Cannot tell a format from the name {self.output}. Add --format, or end it in .html or .md.")
+
+
+def repository_flag() -> Any:
+    return flag(None, "--repository", type=form.address, metavar="URL", help="where results go (default: git's remote)")
 
 
 def refuse_overwriting(path: Path, inputs: Sequence[str | Path]) -> None:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from insights.cli import output
-from insights.cli.formats import deliver_document
+from insights.cli.formats import deliver_document, repository_flag, save_json
 from insights.errors import RunError, UsageError
-from insights.leaderboard import published, submissions
+from insights.leaderboard import form, submissions
+from insights.leaderboard.duplicates import Seen
 from insights.leaderboard.ranking import Board, Standing
 from insights.options import choice, flag, json_flag, parse, whole
 from insights.results import store
@@ -23,23 +24,14 @@ RAW = "raw"  # the site's folder of submitted files, each named by its digest
 @dataclass(frozen=True)
 class LeaderboardOptions:
     folder: Path | None = flag(
-        None,
-        "folder",
-        type=Path,
-        nargs="?",
-        metavar="DIR",
-        help="the submissions (default: leaderboard/submissions, or else those that ship with Insights)",
+        None, "folder", type=Path, nargs="?", metavar="DIR", help="the submissions (default: bundled and local ones)"
     )
     output: Path | None = flag(
-        None,
-        "-o",
-        "--output",
-        type=Path,
-        metavar="SITE",
-        help="build the site in this folder; a .md file gets the tables",
+        None, "-o", "--output", type=Path, metavar="SITE", help="the site's folder, or a .md file for the tables"
     )
     format: str = flag("table", "--format", type=choice("table", "markdown"), metavar="NAME", help="table or markdown")
     top: int = flag(20, "--top", type=whole(1, 10**6), metavar="N", help="rows of each ranking to print (default: 20)")
+    repository: str | None = repository_flag()
     json: bool = json_flag()
 
 
@@ -50,27 +42,35 @@ def main(arguments: Sequence[str]) -> int:
     if options.folder and not os.path.isdir(options.folder):
         raise UsageError(f"{options.folder} is not a folder. Name the folder that holds the submissions.")
 
-    folder = options.folder or (submissions.FOLDER if submissions.FOLDER.is_dir() else submissions.BUNDLED)
+    folder = options.folder or submissions.FOLDER
     site = options.output if options.output and options.output.suffix.lower() != ".md" else None
     files = store.result_files(folder)
+    if not options.folder:  # a file of the same name holds the same measurement
+        names = {file.name for file in files}
+        files = [file for file in store.result_files(submissions.BUNDLED) if file.name not in names] + files
     if site:
         if os.path.isfile(site) or site.suffix.lower() in (".html", ".json", ".csv"):
             raise UsageError(f"-o {site} names a file, but the site is a folder. Give a folder, or a .md file.")
         if folder.resolve().is_relative_to(raw := (site / RAW).resolve()):
             raise UsageError(f"The site would replace the submissions in {folder}. Build it elsewhere with -o.")
         store.require_writable(site / "index.html")
+        data = (site / "leaderboard.json").resolve()
         if raw.is_relative_to(folder.resolve()):  # an earlier build's copies are no submissions
-            files = [file for file in files if file.resolve().parent != raw]
+            files = [file for file in files if raw not in (place := file.resolve()).parents and place != data]
     try:
         standings, rejected = _collect(files, site and site / RAW)
     except OSError as problem:
         raise RunError(f"Cannot write in {site}: {problem.strerror}. Choose another place with -o.") from None
+    rows = [view.record(row) for row in standings if row.kind != "approximate"]
+    document = {"rows": rows, "approximate": [view.record(row) for row in standings if row.kind == "approximate"]}
     if site:
-        output.save(site / "index.html", view.site(standings))
+        output.save(site / "index.html", view.site(standings, options.repository or form.repository()))
+        output.save(site / "leaderboard.csv", view.spreadsheet(standings))
+        save_json(document, site / "leaderboard.json")
     if options.output:
         deliver_document(view.tables(standings), "markdown", site / "leaderboard.md" if site else options.output)
     if options.json:
-        output.print_json({"rows": [{"count": len(s.reports), **_plain(s)} for s in standings], "rejected": rejected})
+        output.print_json(document | {"rejected": rejected})
     else:
         parts = view.tables(standings) if options.format == "markdown" else view.ranking(standings, options.top)
         deliver_document(parts, options.format, None)
@@ -79,16 +79,12 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _plain(standing: Standing) -> dict[str, object]:
-    return {name: getattr(standing, name) for name in standing.__dataclass_fields__}
-
-
 def _collect(files: Sequence[Path], raw: Path | None) -> tuple[list[Standing], list[dict[str, object]]]:
     """The standings and the rejected files. Accepted ones are copied to `raw`, and its stale copies removed."""
     board, rejected, kept = Board(), [], set()
     if raw:
         raw.mkdir(parents=True, exist_ok=True)
-    for review in submissions.reviews(files, {}):
+    for review in submissions.reviews(files, Seen()):
         if review.problems or not review.run:
             rejected.append(review.outcome())
             output.note(f"Rejected {review.path}: {' '.join(problem.message for problem in review.problems)}")
@@ -102,4 +98,4 @@ def _collect(files: Sequence[Path], raw: Path | None) -> tuple[list[Standing], l
     for stale in set(os.listdir(raw)) - kept if raw else ():
         if raw and re.fullmatch(r"[0-9a-f]{16}\.json", stale):
             (raw / stale).unlink()
-    return board.standings(published.classic()), rejected
+    return board.standings(), rejected

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from insights.cli import output
-from insights.cli.formats import deliver_document, refuse_overwriting
+from insights.cli.formats import deliver_document, refuse_overwriting, repository_flag
 from insights.errors import RunError, UsageError
-from insights.leaderboard import submissions
+from insights.leaderboard import form, submissions
 from insights.leaderboard.rules import MOST_CHARACTERS
 from insights.options import flag, json_flag, parse
 from insights.results import formats, store
@@ -21,19 +21,15 @@ class SubmitOptions:
     file: Path = flag(Path(), "file", type=Path, metavar="FILE", help="a result file with a ranked workload")
     note: str = flag("", "--note", type=str, metavar="TEXT", help="a public remark, such as 'power limit 300 W'")
     output: Path | None = flag(
-        None,
-        "-o",
-        "--output",
-        type=Path,
-        metavar="DIR",
-        help="a folder or .json file (default: leaderboard/submissions)",
+        None, "-o", "--output", type=Path, metavar="DIR", help=f"a folder or .json file (default: {submissions.FOLDER})"
     )
     dry_run: bool = flag(False, "--dry-run", help="show what would become public, and write nothing")
+    repository: str | None = repository_flag()
     json: bool = json_flag()
 
 
 def main(arguments: Sequence[str]) -> int:
-    description = "Check a result, show what would become public, and write the file for a pull request."
+    description = "Check a result, show what would become public, and give a block for the issue form."
     options = parse(SubmitOptions, arguments, "submit", description)
 
     if len(note := plain(options.note)) > MOST_CHARACTERS:
@@ -57,13 +53,14 @@ def main(arguments: Sequence[str]) -> int:
             store.write(path, submission)
         except OSError as problem:
             raise RunError(f"Cannot write {path}: {problem.strerror}. Choose another place with -o.") from None
+    repository, block = options.repository or form.repository(), form.block(submission)
+    link = repository and f"{repository}/issues/new?template={form.TEMPLATE}"
     steps = [] if options.dry_run else view.steps(path)
     if options.json:
-        written = None if options.dry_run else str(path)
-        output.print_json(
-            review.outcome() | {"written": written, "steps": steps, "public": formats.to_document(submission)}
-        )
+        written = {"written": None if options.dry_run else str(path), "steps": steps, "form": link, "block": block}
+        output.print_json(review.outcome() | written | {"public": formats.to_document(submission)})
         return 0
     deliver_document(view.preview(submission, review.left_out, path, not options.dry_run), "table", None)
-    output.print_text("".join(f"\n{step}" for step in steps) + "\n" * bool(steps))
+    if steps:
+        output.print_text("\n" + "\n".join([*view.pasting(block, link), "", *steps]) + "\n")
     return 0

@@ -1,10 +1,10 @@
 """What `compare` is given, as devices: result files, folders of them, CSV files and the names of bundled devices."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 
 from insights import decoding
@@ -14,7 +14,7 @@ from insights.errors import UsageError
 from insights.inputs import user_csv
 from insights.leaderboard import device_names, published, submissions
 from insights.results import store
-from insights.results.result import Result, Run
+from insights.results.result import Block, Result, Run
 
 
 @dataclass
@@ -28,6 +28,7 @@ class Loaded:
 
 def load(arguments: Sequence[str | Run], encoding: str | None = None) -> Loaded:
     loaded = Loaded()
+    catalogue: dict[str, Column] = {}
     for position, argument in enumerate(arguments, 1):
         if isinstance(argument, Run):
             _add_run(argument, f"run {position}", loaded)
@@ -45,8 +46,11 @@ def load(arguments: Sequence[str | Run], encoding: str | None = None) -> Loaded:
         elif os.path.exists(argument) or path.suffix.lower() in (".json", ".csv", ".tsv") or len(path.parts) > 1:
             _add_run(store.read(path), str(path), loaded)
         else:
-            loaded.devices.append(bundled(argument))
-    loaded.devices = _told_apart(_joined(loaded.devices))
+            catalogue = catalogue or _catalogue()
+            loaded.devices.append(_bundled(argument, catalogue))
+    own = {result.blocks for run in loaded.runs.values() for result in run.results}
+    devices = [device if device.files else _best_figures(device, own) for device in loaded.devices]
+    loaded.devices = _told_apart(_joined(devices))
     return loaded
 
 
@@ -90,34 +94,51 @@ def devices_of(run: Run, file: str) -> list[Column]:
         place = results[0].devices[0].label or "#" + ",".join(map(str, indices))
         found = tuple(entries.measured(run, result) for result in results if result.ok)
         failures = tuple(result for result in results if not result.ok)
-        devices.append(Column(f"{name} {place}" if twins[name] > 1 else name, found, (name,), (file,), failures))
+        title = f"{name} {place}" if twins[name] > 1 else name
+        devices.append(Column(title, found, (name,), (file,), failures, submissions.card_of(results[0])[1]))
     return devices
 
 
-@cache
 def _catalogue() -> dict[str, Column]:
     """Every bundled device under its shortest name, with its rows from all tables."""
-    cards: defaultdict[str, list[tuple[str, entries.Entry]]] = defaultdict(list)
-    for figure in (*published.classic(), *published.timm(), *published.resnet()):
-        cards[device_names.card(figure.device_name)].append((figure.device_name, entries.published(figure)))
-    for run, result in submissions.verified():  # by its whole name: with 40 GB and with 80, an A100 is two devices
-        cards[result.device_name].append((result.device_name, entries.measured(run, result)))
+    rows = [
+        ((figure.device_name, device_names.gigabytes(figure.device)), entries.published(figure))
+        for figure in (*published.classic(), *published.timm(), *published.resnet())
+    ]
+    for run, result in (*submissions.verified(), *submissions.measured()):
+        rows.append((submissions.card_of(result), entries.measured(run, result)))
+    names = device_names.cards(device for device, _ in rows)
+    cards = defaultdict(list)
+    for device, entry in rows:
+        cards[names[device]].append((*device, entry))
     catalogue = {}
-    for rows in cards.values():
-        spellings = tuple(dict.fromkeys(name for name, _ in rows))
-        name = min(spellings, key=len)
-        catalogue[name] = Column(name, tuple(entry for _, entry in rows), spellings)
+    for name, found in cards.items():
+        spellings, sizes, figures = zip(*found, strict=True)
+        aliases = dict.fromkeys((name, *spellings))
+        if not any("enlarged" in entry.conditions.get("note", "") for entry in figures):
+            aliases[re.sub(r"\d+ ?GB", "", name)] = None  # with no size named, the card as it is sold is meant
+        catalogue[name] = Column(name, figures, tuple(aliases), memory_gb=max(filter(None, sizes), default=None))
     return catalogue
 
 
-def bundled(typed: str) -> Column:
-    catalogue = _catalogue()
-    name = device_names.find(typed, {name: device.aliases for name, device in catalogue.items()})
-    if name is None:
-        raise UsageError(
-            f"{typed!r} is neither a file nor a bundled device. Those are: {device_names.listing(catalogue)}."
-        )
-    return replace(catalogue[name])  # a column of its own, even when it is named twice
+def _bundled(typed: str, catalogue: dict[str, Column]) -> Column:
+    if name := device_names.find(typed, {name: device.aliases for name, device in catalogue.items()}):
+        return catalogue[name]
+    near = device_names.suggestions(typed, catalogue)
+    hint = (
+        f"Did you mean {device_names.listing(near, 5)}?"
+        if near
+        else f"Those are: {device_names.listing(catalogue, 50)}."
+    )
+    raise UsageError(f"{typed!r} is neither a file nor a bundled device. {hint}")
+
+
+def _best_figures(device: Column, own: set[tuple[Block, ...]]) -> Column:
+    """A run that was submitted here is not set against itself, and a verified figure replaces a published one."""
+    kept = [entry for entry in device.entries if not (entry.result and entry.result.blocks in own)] or device.entries
+    ours = {entry.work: entry for entry in kept if entry.result and entry.work.tier == "classic"}.values()
+    kept = [e for e in kept if not (e.source and any(not entries.differences(e, other) for other in ours))]
+    return replace(device, entries=tuple(kept))
 
 
 def _joined(devices: list[Column]) -> list[Column]:

@@ -20,20 +20,8 @@ YEARS = (1950, 2100)
 _OF_A_DEVICE = ("year", "price", "price_per_hour")
 _NUMBERS = (*SPEEDS, "batch", "classes", "watts", *_OF_A_DEVICE)
 _CONDITIONS = ("source", "torch", "driver")
-_WORDS = (
-    "device",
-    "model",
-    "mode",
-    "dtype",
-    "tier",
-    "arithmetic",
-    "phase",
-    "input",
-    "dataset",
-    "freeze",
-    "cache",
-    *_CONDITIONS,
-)
+_WORK = ("model", "mode", "dtype", "tier", "arithmetic", "phase", "input", "dataset", "freeze", "cache")
+_WORDS = ("device", *_WORK, *_CONDITIONS)
 _ALIASES = {
     "device": ("gpu",),
     "images_per_s": ("images/s", "img/s", "images/sec", "images_per_sec", "images_per_second"),

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from insights.results.case import INPUTS
 from insights.results.key import NONE, SYNTHETIC, Key
+from insights.results.result import Result
 from insights.text import shape
 from insights.workloads import resnet50
 
 DATA = Path(__file__).parents[1] / "data"
-_REDUCED_BY_DEFAULT = ("Ampere", "Ada", "Ascend910B2")  # their vendors' default FP32 convolutions are TF32 or HF32
+_REDUCED_BY_DEFAULT = ("Ampere", "Ada", "Hopper", "Blackwell", "Ascend910B2")  # their default FP32 is TF32 or HF32
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Publication:
 
 GPU_INSIGHTS = Publication(
     "GPU-Insights",
-    "GPU-Insights by xiaoran007 (github.com/xiaoran007/GPU-Insights, BSD-3-Clause), March 2025",
+    "GPU-Insights by xiaoran007 (github.com/xiaoran007/GPU-Insights, BSD-3-Clause), March to October 2025",
     "the classic tier; FP32 is each vendor's default, and several GPUs used DataParallel",
 )
 RTX5090AITEST = Publication(
@@ -44,6 +45,7 @@ CNN_GPU_BENCHMARKS = Publication(
     "an eager loop on real images through 4 loader workers, loading included; cold is the second batch, sustained "
     "an ImageNet epoch or 15 CIFAR epochs, simultaneous four GPUs with a job each",
 )
+OURS = Publication("Insights", "the result files in insights/data/measured", "measured by us, with Insights")
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,18 @@ def classic() -> tuple[Figure, ...]:
             note=row["note"] or None,
         )
 
-    return tuple(map(figure, rows("classic-scores.csv")))
+    return tuple(map(figure, rows("classic-scores.csv") + rows("classic-scores-later.csv")))
+
+
+def as_classic(result: Result) -> tuple[Key, float] | None:
+    """A base score's plain eager loop, which is close to the published protocol, with its rate."""
+    if not (result.score and result.settings and result.tier == "base"):
+        return None
+    rate = result.eager_rate or (None if result.settings.graph else result.rate)  # or it was an eager loop itself
+    key = Key.of(result).work._replace(tier="classic", batch=result.batch)
+    if key.arithmetic == "TF32":  # this model has one small matrix product, so TF32 in convolutions is TF32 throughout
+        key = key._replace(dtype="FP32", arithmetic="TF32-CONV")
+    return (key, rate) if rate else None
 
 
 @cache

@@ -1,19 +1,20 @@
-"""The leaderboard as data: one standing for each set-up, ranked within a tier and a precision."""
+"""The leaderboard as data: a standing for each set-up, and rankings that take one of them for each device."""
 
+import math
 import statistics
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from insights import workloads
-from insights.leaderboard.published import Figure
+from insights.leaderboard import device_names, published, submissions
 from insights.results.case import PRECISIONS, Tier
 from insights.results.key import Key
 from insights.results.result import Result, Run
 from insights.text import count
 
-TIERS: tuple[Tier, ...] = get_args(Tier)
+KINDS = ("exact", "published", "approximate")  # a ranking takes the first that a device has
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,7 @@ class Report:
     per_joule: float | None
     note: str | None
     checked: str
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,13 @@ class Standing:
     batch: int | None
     setup: str  # whatever else sets it apart from the device's other standings
     platform: str
-    # The medians of its reports:
+    card: str = ""  # one name for all spellings of the device
+    memory_gb: float | None = None
+    kind: str = "published"
+    host_limited: bool = False
+    ranked: bool = False  # it is the device's row in its ranking
+    votes: tuple[float, ...] = ()  # the score, or the rate, of each machine
+    # The medians over the machines:
     score: float | None = None
     rate: float = 0.0
     images_per_joule: float | None = None
@@ -73,45 +81,51 @@ class Board:
     """Takes accepted results one at a time, and keeps only what a standing needs."""
 
     def __init__(self) -> None:
-        self._reports: defaultdict[Hashable, list[Report]] = defaultdict(list)
+        self._reports: defaultdict[Hashable, list[tuple[Hashable, Report]]] = defaultdict(list)
         self._first: dict[Hashable, Standing] = {}
 
     def add(self, run: Run, result: Result, file: str, note: str | None) -> None:
         assert result.check and result.rate  # the rules have passed it
-        machine, device, key = run.machine, result.devices[0], Key.of(result)
-        platform = ", driver ".join(filter(None, (machine.os, machine.driver)))
-        setup = ", ".join([*_hardware(result), *key.setup_words()])
-        standing = _standing(result.device_name, device.vendor, device.architecture, key, setup, _system(machine.os))
-        # In base, an eager step that its host kept up with is as good as a replayed one.
-        row = (standing, key.without("cache", "graph", "host_limited"), device.backend)
-        self._first[row] = standing
-        self._reports[row].append(
-            Report(
-                file,
-                result.score,
-                result.rate,
-                run.created[:10],
-                platform,
-                machine.cpu,
-                machine.libraries.get("torch"),
-                result.interval_percent,
-                result.images_per_joule,
-                result.per_joule,
-                note,
-                result.check.scope,
-            )
-        )
+        host, device, key = run.machine, result.devices[0], Key.of(result)
+        platform = ", driver ".join(filter(None, (host.os, host.driver)))
+        origin = (run.created[:10], platform, host.cpu, host.libraries.get("torch"))
+        figures = (result.interval_percent, result.images_per_joule, result.per_joule)
+        report = Report(file, result.score, result.rate, *origin, *figures, note, result.check.scope, result.warnings)
+        kinds = [("exact", key, report)]
+        if result.score and (eager := published.as_classic(result)):
+            rough = replace(report, score=result.score * eager[1] / result.rate, rate=eager[1], interval_percent=None)
+            kinds.append(("approximate", eager[0], replace(rough, images_per_joule=None, per_joule=None)))
+        card, size = submissions.card_of(result)
+        for kind, work, own in kinds:
+            setup = ", ".join([*_hardware(result), *work.setup_words()])
+            standing = _standing(result.device_name, device.vendor, device.architecture, work, setup, _system(host.os))
+            standing = replace(standing, card=card, memory_gb=size and round(size), kind=kind)
+            standing = replace(standing, host_limited=True) if result.host_limited else standing
+            # In base, an eager step that its host kept up with is as good as a replayed one.
+            row = (standing, work.without("cache", "graph", "host_limited"), device.backend)
+            self._first[row] = standing
+            self._reports[row].append((submissions.machine_of(run, result), own))
 
-    def standings(self, figures: Iterable[Figure]) -> list[Standing]:
-        """With these published rows among them; by workload, tier and precision, then from the fastest."""
+    def standings(self) -> list[Standing]:
+        """With the published rows among them; by workload, tier and precision, then from the fastest."""
         rows = [_summed_up(self._first[row], reports) for row, reports in self._reports.items()]
-        rows += map(_published, figures)
-        order: dict[str, int] = {name: position for position, name in enumerate((*TIERS, *PRECISIONS))}
-        order |= {name: position for position, name in enumerate(workloads.latest())}
+        rows += map(_published, published.classic())
+        cards = device_names.cards((row.card, row.memory_gb) for row in rows)
+        taken = set()
+        for position, row in sorted(enumerate(rows), key=lambda pair: _preference(pair[1])):
+            place = (row.ranking, row.dtype, card := cards[row.card, row.memory_gb])
+            rows[position] = replace(row, card=card, ranked=place not in taken)
+            taken.add(place)
+        names = (*get_args(Tier), *PRECISIONS, *workloads.latest())
+        order = {name: position for position, name in enumerate(names)}
         rows.sort(key=lambda row: (-row.rate, row.device))
-        return sorted(
-            rows, key=lambda row: (order[row.model], -row.version, row.mode, order[row.tier], order[row.dtype])
-        )
+        return sorted(rows, key=lambda r: (order[r.model], -r.version, r.mode, order[r.tier], order[r.dtype]))
+
+
+def _preference(row: Standing) -> tuple[float, ...]:
+    """The batch rule: the workload's usual batch, or else the nearest to it. Then the most machines."""
+    distance = abs(math.log2((row.batch or 1) / workloads.named(row.model).usual_batch(row.mode, on_host=False)))
+    return KINDS.index(row.kind), distance, -len(row.votes), -row.rate
 
 
 def _standing(device: str, vendor: str, architecture: str | None, key: Key, setup: str, platform: str) -> Standing:
@@ -120,18 +134,20 @@ def _standing(device: str, vendor: str, architecture: str | None, key: Key, setu
     return Standing(key.model, key.version, key.mode, key.unit, device, vendor, architecture, *work, setup, platform)
 
 
-def _summed_up(standing: Standing, reports: list[Report]) -> Standing:
-    reports.sort(key=lambda report: report.date, reverse=True)
+def _summed_up(standing: Standing, cast: list[tuple[Hashable, Report]]) -> Standing:
+    reports = sorted((report for _, report in cast), key=lambda report: report.date, reverse=True)
     platforms, notes = {report.platform for report in reports}, {report.note for report in reports}
-    medians: dict[str, Any] = {}
-    for name in ("score", "rate", "images_per_joule", "per_joule"):
-        known = [value for report in reports if (value := getattr(report, name))]
-        medians[name] = statistics.median(known) if known else None
+    votes = {
+        name: submissions.votes((machine, value) for machine, report in cast if (value := getattr(report, name)))
+        for name in ("score", "rate", "images_per_joule", "per_joule")
+    }
+    medians: dict[str, Any] = {name: statistics.median(values) for name, values in votes.items() if values}
     return replace(
         standing,
         platform=reports[0].platform if len(platforms) == 1 else standing.platform,
         note=reports[0].note if len(notes) == 1 else None,  # one person's remark does not describe the others
         reports=tuple(reports),
+        votes=tuple(votes["score"] or votes["rate"]),
         **medians,
     )
 
@@ -141,7 +157,7 @@ def _system(platform: str) -> str:
     return platform.replace("-", " ").partition(" ")[0].rstrip(",")
 
 
-def _hardware(result: Result) -> Iterator[str]:
+def _hardware(result: Result) -> Iterable[str]:
     device = result.devices[0]
     if device.threads:
         yield count(device.threads, "thread")
@@ -151,9 +167,10 @@ def _hardware(result: Result) -> Iterator[str]:
         yield f"{result.scaling.nodes} machines"
 
 
-def _published(figure: Figure) -> Standing:
+def _published(figure: published.Figure) -> Standing:
     setup, vendor = "DataParallel" if figure.count > 1 else "", figure.vendor or "Other"
     standing = _standing(figure.device_name, vendor, figure.architecture, figure.key, setup, figure.platform or "")
+    standing = replace(standing, card=figure.device_name, memory_gb=device_names.gigabytes(figure.device))
     return replace(standing, score=figure.score, rate=figure.rate, note=figure.note, credit=figure.source.credit)
 
 
@@ -161,5 +178,6 @@ def views(standings: Iterable[Standing]) -> dict[tuple[str, str], list[Standing]
     """The rankings that have rows, by name and precision. None mixes versions, tiers or precisions."""
     grouped = defaultdict(list)
     for standing in standings:
-        grouped[standing.ranking, standing.dtype].append(standing)
+        if standing.ranked:
+            grouped[standing.ranking, standing.dtype].append(standing)
     return dict(grouped)

@@ -45,10 +45,13 @@ def _named(name: str) -> list[Rating]:
 
 
 def rating(device: DeviceInfo) -> Rating | None:
+    return None if device.threads else rating_of(device.name, (device.memory_bytes or 0) / 2**30)
+
+
+def rating_of(name: str, gigabytes: float) -> Rating | None:
     """Its memory tells variants of one name apart, and a share of a card from the whole."""
-    size = (device.memory_bytes or 0) / 2**30
-    found = [each for each in _named(device.name) if not each.memory_gb or 0.85 < size / each.memory_gb < 1.1]
-    return found[0] if len(found) == 1 and not device.threads else None
+    found = [each for each in _named(name) if not each.memory_gb or 0.85 < gigabytes / each.memory_gb < 1.1]
+    return found[0] if len(found) == 1 else None
 
 
 def shares(result: Result) -> tuple[float | None, float | None]:

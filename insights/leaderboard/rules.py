@@ -3,8 +3,10 @@
 import hashlib
 import math
 import re
+import statistics
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
+from itertools import pairwise
 from typing import NamedTuple
 
 from insights import workloads
@@ -22,7 +24,8 @@ MOST_CLASSIC_INTERVAL_PERCENT = 25.0  # it has no warm-up and a partial batch, s
 MOST_CHARACTERS = 200
 EARLIEST = datetime(2025, 1, 1, tzinfo=timezone.utc)  # before the format existed
 CLOCK_SLACK = timedelta(days=1)  # a clock set to local time is hours ahead of UTC
-WEAK = ("short", "unsteady")  # these fault the conditions of a run, and cast no doubt on its file
+STALL_SECONDS = 10.0
+WEAK = ("short", "unsteady", "shared", "suspended")  # they fault a run's conditions, and cast no doubt on its file
 LATER = "version"  # nor does a result that only a later release can judge
 
 _AS_WRITTEN = "Submit the file as Insights wrote it."
@@ -48,7 +51,7 @@ def why_left_out(result: Result) -> str | None:
 
 
 def fingerprint(result: Result) -> str:
-    """Equal for one measurement under any name, in any order: no two real runs time their blocks alike."""
+    """Unlike any other measurement's: no two real runs time their blocks alike."""
     blocks = sorted((block.count, block.seconds) for block in result.blocks)
     return hashlib.sha256(repr(blocks).encode()).hexdigest()[:16]
 
@@ -59,6 +62,9 @@ def file_problems(run: Run, note: str | None, now: datetime) -> Iterator[Problem
         fault = "is not a date" if created is None else "is in the future" if created > now else "is before Insights"
         yield Problem("date", f"The date {run.created[:40]!r} {fault}. Set the clock, and measure again.")
     machine = run.machine
+    versions = {"torch": machine.libraries.get("torch"), "Python": machine.python, "system": machine.os}
+    if missing := [name for name, version in versions.items() if not plain(version or "")]:
+        yield Problem("versions", f"It names no {' or '.join(missing)} version. {_AS_WRITTEN}")
     texts = [note, run.insights, machine.os, machine.cpu, machine.python, machine.driver, *machine.libraries.values()]
     devices = [device for result in run.results for device in result.devices]
     texts += [text for device in devices for text in (device.name, device.vendor, device.architecture)]
@@ -75,7 +81,7 @@ def _time(text: str) -> datetime | None:
         return None
 
 
-def result_problems(result: Result, now: datetime) -> list[Problem]:
+def result_problems(run: Run, result: Result, now: datetime) -> list[Problem]:
     if not (result.ok and result.blocks and result.workload and (settings := result.settings)):
         return [Problem("figures", f"It failed or has no timed blocks, so it can have no score. {_AS_WRITTEN}")]
     spec = workloads.of_result(result) if result.workload.version else workloads.named(result.model)
@@ -86,6 +92,7 @@ def result_problems(result: Result, now: datetime) -> list[Problem]:
         *_figures(result),
         *_check(result, settings, spec),
         *(_classic if result.tier == "classic" else _steady)(result, settings),
+        *_shared(run, result),
         *_times(result, now),
         *_ceiling(result, settings, spec),
     ]
@@ -220,8 +227,26 @@ def _classic(result: Result, settings: Settings) -> Iterator[Problem]:
     if whole.seconds < FEWEST_SECONDS:
         least = f"where {FEWEST_SECONDS:g} s is the least"
         yield Problem("short", f"The run is too short: {whole.seconds:.2f} s, {least}. Run again with a larger -s.")
+    elif stall := _stall(result):
+        lost = f"It stood still for {stall:.0f} of its {whole.seconds:.0f} s: it was suspended, or slow to start."
+        yield Problem("suspended", f"{lost} Run it again without a pause, with a larger -s or -e.")
     elif interval and interval > MOST_CLASSIC_INTERVAL_PERCENT:
         yield _unsteady(interval, MOST_CLASSIC_INTERVAL_PERCENT, "a larger -s or -e")
+
+
+def _stall(result: Result) -> float | None:
+    """A cold first block may be slow, but not much of the run. The sensors fall silent only in a suspension."""
+    pace = statistics.median_low(block.seconds / block.count for block in result.blocks)
+    lost = max(block.seconds - pace * block.count for block in result.blocks)
+    gaps = [later.at - sample.at for each in result.telemetry for sample, later in pairwise(each.samples)]
+    was_silent = bool(gaps) and max(gaps) > max(STALL_SECONDS, 5 * statistics.median(gaps))
+    return lost if lost > STALL_SECONDS and (was_silent or lost > stats.total(result.blocks).seconds / 3) else None
+
+
+def _shared(run: Run, result: Result) -> Iterator[Problem]:
+    counted_the_desktop = result.insights == "0.1.0" and run.machine.os.startswith(("Windows", "macOS"))
+    if not counted_the_desktop and any(telemetry.other_processes for telemetry in result.telemetry):
+        yield Problem("shared", "Another process used the card during the run. Stop it, and measure again.")
 
 
 def _unsteady(interval: float, most: float, longer: str) -> Problem:

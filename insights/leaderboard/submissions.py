@@ -1,28 +1,37 @@
 """Result files on their way to the leaderboard: reading and judging them, and cutting them down for publication."""
 
+import contextlib
+import hashlib
 import re
+import statistics
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cache
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
+from insights import __version__
 from insights.errors import UsageError
-from insights.leaderboard import rules
+from insights.leaderboard import device_names, rules
+from insights.leaderboard.duplicates import Seen
 from insights.leaderboard.published import DATA
 from insights.leaderboard.rules import Problem
 from insights.results import store
 from insights.results.key import describe
 from insights.results.result import Result, Run, Submission
+from insights.text import count
 
 FOLDER = Path("leaderboard", "submissions")
 _PACKAGED = DATA / "results"  # setup.py puts the repository's submissions there
 BUNDLED = _PACKAGED if _PACKAGED.is_dir() else DATA.parents[1] / FOLDER
 _ANY_DAY = datetime(9000, 1, 1, tzinfo=timezone.utc)  # a wrong clock here must not hide them
-
-Seen = dict[str, Path]  # where each measurement was first found, by its fingerprint
+MEASURED = DATA / "measured"
+CACHE = DATA / "__pycache__" / "verified.msgpack"
+FEWEST_CACHED = 100  # files
 
 
 @dataclass
@@ -60,21 +69,21 @@ def judge(
     path: Path, raw: bytes, seen: Seen, drop_weak: bool = False, name: str = "", now: datetime | None = None
 ) -> Review:
     """Adds a file that passes to `seen`. If others remain, a later release's result is left out, and with
-    `drop_weak` a short or unsteady one."""
+    `drop_weak` one that ran in poor conditions."""
     run, now = store.decode(raw, name or str(path), Submission), now or datetime.now(timezone.utc)
     found = Review(path, raw, run, problems=list(rules.file_problems(run, run.note, now)))
     found.left_out += run.unread
-    own: Seen = {}
+    own = Seen()
     weak = []
     for result in run.results:
         label = f"{describe(result)}, batch {result.batch or 'auto'}"
         if reason := rules.why_left_out(result):
             found.left_out.append(f"{label}: {reason}.")
             continue
-        problems, mark = rules.result_problems(result, now), rules.fingerprint(result)
-        if first := own.get(mark) or seen.get(mark):
+        problems = rules.result_problems(run, result, now)
+        if first := own.first(result) or seen.first(result):
             problems.append(Problem("duplicate", f"It is a duplicate of a result in {first}. Submit each run once."))
-        own[mark] = path
+        own.add(result, path)
         if len(run.results) > 1:
             problems = [Problem(rule, f"{label}: {message}") for rule, message in problems]
         if not problems:
@@ -87,8 +96,8 @@ def judge(
         found.left_out += [problem.message for problem in weak]
     elif not found.problems:
         found.problems = weak or [Problem("empty", "It holds no score to rank. Run Insights with its default model.")]
-    if not found.problems:
-        seen |= own
+    for result in () if found.problems else found.accepted:
+        seen.add(result, path)
     return found
 
 
@@ -100,9 +109,35 @@ def reviews(paths: Iterable[Path], seen: Seen) -> Iterator[Review]:
 @cache
 def verified() -> tuple[tuple[Run, Result], ...]:
     """The bundled submissions' results. In a checkout that folder takes new files too, so the rules are applied."""
-    seen: Seen = {}
-    found = (review(path, seen, _ANY_DAY) for path in store.result_files(BUNDLED))
-    return tuple((each.run, result) for each in found if each.run and not each.problems for result in each.accepted)
+    files = store.result_files(BUNDLED)
+    runs = _accepted(files) if len(files) < FEWEST_CACHED else _remembered(files)
+    return tuple((run, result) for run in runs for result in run.results)
+
+
+def _accepted(files: list[Path]) -> list[Submission]:
+    seen = Seen()
+    found = (review(path, seen, _ANY_DAY) for path in files)
+    return [replace(each.run, results=tuple(each.accepted)) for each in found if each.run and not each.problems]
+
+
+def _remembered(files: list[Path]) -> list[Submission]:
+    """Judging thousands of files takes seconds, so the outcome is kept until one of them, or the rules, change."""
+    states = [(str(path), (state := path.stat()).st_size, state.st_mtime_ns) for path in (*files, Path(rules.__file__))]
+    stamp = hashlib.sha256(repr((__version__, states)).encode()).digest()
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        if (kept := CACHE.read_bytes()).startswith(stamp):
+            return msgspec.msgpack.decode(kept[len(stamp) :], type=list[Submission])
+    runs = _accepted(files)
+    with contextlib.suppress(OSError):  # a read-only installation judges them each time
+        store.write_bytes(CACHE, stamp + msgspec.msgpack.encode(runs), durable=False)
+    return runs
+
+
+@cache
+def measured() -> tuple[tuple[Run, Result], ...]:
+    """Our own runs of the suites that are not ranked."""
+    runs = map(store.read, store.result_files(MEASURED))
+    return tuple((run, result) for run in runs for result in run.results if result.ok)
 
 
 def machine_of(run: Run, result: Result) -> Hashable:
@@ -111,17 +146,33 @@ def machine_of(run: Run, result: Result) -> Hashable:
     return (
         host.cpu,
         host.cores,
-        host.ram_bytes,
+        round(host.ram_bytes / 2**30),  # the kernel keeps a little more or less at each boot
         host.os.partition(" ")[0],
         result.device_name,
         result.devices[0].memory_bytes,
     )
 
 
+def card_of(result: Result) -> device_names.Sized:
+    """A CPU is as large as its threads, and any other device as its memory."""
+    device = result.devices[0]
+    if device.threads:
+        return f"{result.device_name} ({count(device.threads, 'thread')})", None
+    return result.device_name, device_names.gigabytes(device.name, device.memory_bytes)
+
+
+def votes(figures: Iterable[tuple[Hashable, float]]) -> list[float]:
+    """One for each machine: the median of its figures."""
+    by_machine: defaultdict[Hashable, list[float]] = defaultdict(list)
+    for machine, value in figures:
+        by_machine[machine].append(value)
+    return sorted(map(statistics.median, by_machine.values()))
+
+
 def already_in(folder: Path, besides: Iterable[Path] = ()) -> Seen:
     """The measurements that a folder of submissions holds."""
     skipped = {path.resolve() for path in besides}
-    seen: Seen = {}
+    seen = Seen()
     for path in store.result_files(folder):
         if path.resolve() not in skipped:
             review(path, seen)

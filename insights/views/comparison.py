@@ -1,14 +1,15 @@
-"""A comparison as a document: the answer, what to beware of, the table, the money, and the small print."""
+"""A comparison as a document: the answer, what to beware of, the details, the money, and the small print."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from insights.analysis import economics
 from insights.analysis.comparison import Comparison, Line
-from insights.analysis.economics import Record, Terms
 from insights.analysis.entries import Column, Entry
+from insights.api.comparing import Answer, Question
 from insights.results.key import NONE, SYNTHETIC, Key
 from insights.text import count, figure
+from insights.views import costs
 from insights.views.document import Bars, Grid, Heading, Paragraph, Part, remarks
 
 MOST_CHARTS = 40
@@ -19,6 +20,15 @@ _UNITS = {
     "score": "Scores",
     "seconds": "Seconds, so fewer is faster",
 }
+_MEANINGS = {
+    "Per year": "Per year is the compound speed-up a year.",
+    "Value": "Value is speed for the money, against the baseline's.",
+}
+_MARKS = {
+    "~": "~ is inside the runs' narrow noise: take it as no difference.",
+    "inconclusive": "Inconclusive: the runs are too noisy to tell. Measure again with a larger --seconds or -s.",
+}
+Labels = dict[Line, tuple[str, str]]
 _TELLING_APART = {  # named only where two rows would otherwise read alike
     "arithmetic": "in {}",
     "input": "{}",
@@ -29,18 +39,19 @@ _TELLING_APART = {  # named only where two rows would otherwise read alike
 }
 
 
-def document(
-    comparison: Comparison, terms: Terms, warnings: Sequence[str], notes: Sequence[str], on_screen: bool = False
-) -> list[Part]:
-    speeds = sum(len(line.cells) for line in comparison.lines)
+def document(comparison: Comparison, question: Question, answer: Answer, on_screen: bool = False) -> list[Part]:
+    lines = [line for line in comparison.lines if not comparison.shared or _is_worth_showing(line)]
+    speeds = sum(len(line.cells) for line in lines)
     shown = slice(EXCERPT if on_screen and speeds > MOST_ON_SCREEN else None)
-    labels = _labels(comparison.lines)[shown]
-    parts: list[Part] = [Heading(f"Compared with {comparison.baseline.name}", 1), *_summary(comparison, shown)]
-    parts += remarks("Warning", warnings[shown], "warning")
-    if comparison.lines:
-        parts += [_table(comparison, labels, shown), Paragraph(_legend(comparison), "aside")]
-        parts += [] if on_screen else _charts(comparison, labels)
-    parts += [*_money(comparison, terms, labels, shown), *remarks("Note", notes[shown], "aside")]
+    labels = dict(zip(lines, _labels(lines), strict=True))
+    parts: list[Part] = [*_opening(comparison, question, answer, shown), *_summary(comparison, labels, shown)]
+    parts += remarks("Warning", answer.warnings[shown], "warning")
+    if lines and not (len(lines) == 1 and comparison.shared):  # or the answer has said it all
+        parts += [_table(comparison, labels, shown), Paragraph(_legend(comparison, lines), "aside")]
+    parts += [] if on_screen else _charts(comparison, labels)
+    priced = (comparison.basis if comparison.shared else lines)[shown]
+    parts += costs.details(comparison, question.terms, {line: _title(labels[line]) for line in priced}, shown)
+    parts += remarks("Note", answer.notes[shown], "aside")
     if shown.stop:
         excerpt = (
             f"Of {count(speeds, 'speed')}, the screen shows the first {EXCERPT} devices, workloads and warnings. "
@@ -50,58 +61,71 @@ def document(
     return parts
 
 
-def _change(speedup: float) -> str:
-    return f"{100 * (speedup - 1):+,.1f}%".replace("-0.0%", "+0.0%")
+def _is_worth_showing(line: Line) -> bool:
+    """Beside ratios, a lone figure is left out if it is bundled, or has another standing in for it."""
+    device, *others = line.cells
+    return bool((others and line.baseline) or (device.files and not any(entry.approximate for entry in device.entries)))
 
 
-def _mean_change(comparison: Comparison, device: Column) -> str:
-    if device is comparison.baseline or not (mean := comparison.mean(device)):
-        return ""
-    noisy = all(line.within_noise(device) for line in comparison.lines_of[device] if line.speedup(device))
-    return "~" * noisy + _change(mean)
+def _opening(comparison: Comparison, question: Question, answer: Answer, shown: slice) -> Iterator[Part]:
+    if answer.regressions is None:
+        yield Heading(f"Compared with {comparison.baseline.name}", 1)
+        return
+    verdict = "OUTSIDE" if answer.regressions else "Within"
+    title = f"{verdict} the {question.tolerance:g}% tolerance of {comparison.baseline.name}"
+    yield Heading(title, 1, "bad" if answer.regressions else "good")
+    yield from remarks("Failed", answer.regressions[shown], "bad")
+
+
+def _change(speedup: float, lines: Sequence[Line], device: Column) -> str:
+    change = f"{100 * (speedup - 1):+,.1f}%".replace("-0.0%", "+0.0%")
+    if any(line.approximate(device) for line in lines):
+        return f"about {100 * (speedup - 1):+,.0f}%"
+    if not all(line.within_noise(device) for line in lines):
+        return change
+    return f"{change} inconclusive" if any(line.inconclusive(device) for line in lines) else f"~{change}"
 
 
 def _times(factor: float | None) -> str:
     return "-" if factor is None else f"{factor:,.2f}x" if factor >= 0.1 else f"{factor:.2g}x"
 
 
-def _amount(money: float | None) -> str:
-    return "-" if money is None else f"{money:,.2f}" if money >= 0.1 else f"{money:.2g}"
-
-
-def _summary(comparison: Comparison, shown: slice) -> Iterator[Part]:
-    baseline = comparison.baseline
+def _summary(comparison: Comparison, labels: Labels, shown: slice) -> Iterator[Part]:
+    baseline, basis = comparison.baseline, comparison.basis
     if len(comparison.devices) == 1:
         yield Paragraph("There is only one device here. Name another file or device to get a ratio.", "answer")
         return
-    if not any(comparison.mean(device) for device in comparison.devices if device is not baseline):
+    if not comparison.shared:
         yield Paragraph("No ratio: no other device ran a workload in the same way as the baseline.", "answer")
         return
-    rows = []
+    rows, scored = [], _all_scored(basis)
     for device in comparison.devices[shown]:
-        mean, shared = comparison.mean(device), len(comparison.speedups(device))
+        mean, entry = comparison.mean(device), basis[0].cells.get(device) if len(basis) == 1 else None
+        rough = device is not baseline and comparison.approximate(device)
         rows.append(
             [
                 device.name,
-                _times(mean),
-                "baseline" if device is baseline else _mean_change(comparison, device) or "no ratio",
-                str(shared) if len(comparison.lines) > 1 and device is not baseline else "",
+                "about " * rough + _times(mean) if mean else "no ratio",
+                _change(mean, basis, device) if mean and device is not baseline and not rough else "",
+                figure(_shown(entry, scored)[0] if entry else None),
+                str((entry and entry.key.batch) or "-"),
+                f"{device.memory_gb:.0f} GB" if device.memory_gb else "-",
+                _times(economics.value(mean, device, baseline)),
                 str(device.year or "-"),
                 _times(economics.per_year(mean, device, baseline)),
-                _times(economics.value(mean, device, baseline)),
             ]
         )
-    grid = Grid(["Device", "Speed-up", "Change", "Workloads", "Year", "Per year", "Value"], rows).without_blanks()
-    meanings = {
-        "Workloads": "Speed-up is the geometric mean over the workloads shared with the baseline.",
-        "Per year": "Per year is the compound speed-up a year.",
-        "Value": "Value is speed for the money, against the baseline's.",
-    }
-    if len({row[3] for row in rows} - {"", "0"}) > 1:
-        meanings["Workloads"] += " Means over different workloads do not rank the devices: use --only for that."
-    yield grid
-    if legend := " ".join(meaning for header, meaning in meanings.items() if header in grid.headers):
-        yield Paragraph(legend, "aside")
+    unit = _shown(basis[0].example, scored)[1].capitalize()
+    grid = Grid(["Device", "Speed-up", "Change", unit, "Batch", "Memory", "Value", "Year", "Per year"], rows)
+    yield (grid := grid.without_blanks())
+    yield from costs.cheapest(comparison)
+    titles = [_title(labels[line]).removesuffix(f" {line.tier}") or "the workload as given" for line in basis]
+    work = f"the geometric mean of {len(basis):,} shared workloads" if titles[1:] else titles[0]
+    tier = f" in the {basis[0].tier} tier" if basis[0].tier else ""
+    legend = [f"This rests on {work}{tier}{': ' + '; '.join(titles) if 1 < len(titles) <= 4 else ''}."]
+    legend += (meaning for header, meaning in _MEANINGS.items() if header in grid.headers)
+    legend += (meaning for mark, meaning in _MARKS.items() if any(mark in row[2] for row in rows))
+    yield Paragraph(" ".join(legend), "aside")
 
 
 def _labels(lines: Sequence[Line]) -> list[tuple[str, str]]:
@@ -140,8 +164,8 @@ def _title(label: tuple[str, str]) -> str:
     return group if own == _UNNAMED else f"{own} {group}".strip()
 
 
-def _all_scored(comparison: Comparison) -> bool:
-    return all(entry.score for line in comparison.lines for entry in line.cells.values())
+def _all_scored(lines: Iterable[Line]) -> bool:
+    return all(entry.score for line in lines for entry in line.cells.values())
 
 
 def _shown(entry: Entry, scored: bool) -> tuple[float, str]:
@@ -152,14 +176,14 @@ def _shown(entry: Entry, scored: bool) -> tuple[float, str]:
     return 1 / entry.speed if unit == "seconds" else entry.speed, unit if unit in _UNITS else f"{entry.noun}/s"
 
 
-def _units(comparison: Comparison) -> list[str]:
-    scored = _all_scored(comparison)
-    return list(dict.fromkeys(_shown(line.example, scored)[1] for line in comparison.lines))
+def _units(lines: Collection[Line]) -> list[str]:
+    scored = _all_scored(lines)
+    return list(dict.fromkeys(_shown(line.example, scored)[1] for line in lines))
 
 
-def _table(comparison: Comparison, labels: list[tuple[str, str]], shown: slice) -> Grid:
-    devices = comparison.devices[shown]
-    scored, mixed = _all_scored(comparison), len(_units(comparison)) > 1
+def _table(comparison: Comparison, labels: Labels, shown: slice) -> Grid:
+    devices, lines = comparison.devices[shown], list(labels)[shown]
+    scored, mixed = _all_scored(labels), len(_units(labels)) > 1
 
     def cell(line: Line, device: Column) -> str:
         if device not in line.cells:
@@ -168,117 +192,42 @@ def _table(comparison: Comparison, labels: list[tuple[str, str]], shown: slice) 
         speed = figure(value) + (f" {unit}" if mixed else "")
         if not (speedup := line.speedup(device)) or device is comparison.baseline:
             return speed
-        return f"{speed} {'~' * bool(line.within_noise(device)) + _change(speedup):>7}"
+        return f"{speed} {_change(speedup, [line], device):>7}"
 
     groups: defaultdict[str, list[list[str]]] = defaultdict(list)
-    for line, (group, own) in zip(comparison.lines[shown], labels, strict=True):
+    for line in lines:
+        group, own = labels[line]
         groups[group].append([own, *(cell(line, device) for device in devices)])
     rows: list[list[str]] = []
     for group, members in sorted(groups.items(), key=lambda item: bool(item[0])):  # no heading, so first
-        if len(groups) == len(labels):  # a heading over every single row would only double the table
+        if len(groups) == len(lines):  # a heading over every single row would only double the table
             rows += [[_title((group, own)) or own, *cells] for own, *cells in members]
         else:
             rows += [[group], *members] if group else members
-    others = [device for device in comparison.devices if device is not comparison.baseline]
-    if any(len(comparison.speedups(device)) > 1 for device in others):
-        rows.append(["Geometric mean", *(_mean_change(comparison, d) for d in devices)])
     return Grid(["Workload", *(device.name for device in devices)], rows)
 
 
-def _legend(comparison: Comparison) -> str:
-    units = _units(comparison)
-    legend = (
-        f"{_UNITS.get(units[0], units[0].replace('/s', ' a second').capitalize()) if len(units) == 1 else 'Speeds'}."
-    )
-    judged = [
-        line.within_noise(device)
-        for line in comparison.lines
-        for device in line.cells
-        if line.baseline and device is not comparison.baseline
+def _legend(comparison: Comparison, lines: Sequence[Line]) -> str:
+    first, *others = _units(lines)
+    legend = ["Speeds." if others else f"{_UNITS.get(first, first.replace('/s', ' a second').capitalize())}."]
+    ratios = [
+        (line, device) for line in comparison.shared for device in line.cells if device is not comparison.baseline
     ]
-    if judged:
-        legend += " A percentage is the change in speed against the baseline."
-    if any(judged):
-        legend += " ~ marks one inside the noise of the runs: take it as no difference."
-    if None in judged:
-        legend += " Published and CSV figures state no noise, so a few percent may mean nothing."
-    return legend
+    if ratios:
+        legend.append("A percentage is the change in speed against the baseline.")
+    marks = {"inconclusive" if line.inconclusive(d) else "~" for line, d in ratios if line.within_noise(d)}
+    legend += (meaning for mark, meaning in _MARKS.items() if mark in marks)
+    if any(line.noise(device) is None for line, device in ratios):
+        legend.append("Published and CSV figures state no noise, so a few percent may mean nothing.")
+    return " ".join(legend)
 
 
-def _charts(comparison: Comparison, labels: list[tuple[str, str]]) -> Iterator[Part]:
-    scored, baseline = _all_scored(comparison), comparison.baseline
+def _charts(comparison: Comparison, labels: Labels) -> Iterator[Part]:
+    scored, baseline = _all_scored(labels), comparison.baseline
     means = [(d.name, mean, d is baseline) for d in comparison.devices if (mean := comparison.mean(d))]
     if len(means) > 1:
         yield Bars("Speed-up over the baseline", means, decorative=True)
-    shared = [(line, label) for line, label in zip(comparison.lines, labels, strict=True) if len(line.cells) > 1]
-    for line, label in shared[:MOST_CHARTS]:
-        bars = [
-            (d.name, _shown(line.cells[d], scored)[0], d is baseline) for d in comparison.devices if d in line.cells
-        ]
-        yield Bars(", ".join(filter(None, (_title(label), _shown(line.example, scored)[1]))), bars, decorative=True)
-
-
-def _money(comparison: Comparison, terms: Terms, labels: list[tuple[str, str]], shown: slice) -> Iterator[Part]:
-    if not (terms.job or any(device.price or device.price_per_hour for device in comparison.devices)):
-        return
-    every: list[Record] = []
-    for line, label in zip(comparison.lines[shown], labels, strict=True):
-        rows = economics.line_rows(comparison, line, terms)[shown]
-        timed = line.example.work.unit == "seconds"
-        job = f"{terms.job:,.12g} {'runs' if timed else line.example.noun}" if terms.job else ""
-        cells = [
-            [
-                row.device,
-                _amount(row.price),
-                figure(row.speed_per_price and row.speed_per_price * 1000 * (3600 if timed else 1)),
-                _amount(row.price_per_hour),
-                _duration(row.job_hours),
-                _amount(row.job_rent),
-                figure(row.job_kwh),
-                _amount(row.job_electricity),
-            ]
-            for row in rows
-        ]
-        rate = f"{'Runs/hour' if timed else _shown(line.example, False)[1].capitalize()} per 1,000 paid"
-        grid = Grid(["Device", "Price", rate, "Rent/h", "Job time", "Job rent", "Job kWh", "Job power cost"], cells)
-        if len(grid.without_blanks().headers) > 1:
-            yield Heading(": ".join(filter(None, (f"Cost of {job}" if job else "Cost", _title(label)))))
-            yield grid.without_blanks()
-            yield from remarks("Buy?", [_verdict(row, terms) for row in rows if row.break_even_against])
-            every += rows
-    yield from remarks("Note", list(_money_notes(every, terms, len(comparison.lines))), "aside")
-
-
-def _duration(hours: float | None) -> str:
-    if hours is None:
-        return "-"
-    return (
-        f"{figure(hours)} h"
-        if hours >= 1
-        else f"{figure(hours * 60)} min"
-        if hours >= 1 / 60
-        else f"{figure(hours * 3600)} s"
-    )
-
-
-def _verdict(row: Record, terms: Terms) -> str:
-    rented = "it" if row.break_even_against == row.device else row.break_even_against
-    if row.break_even_hours is None:
-        return f"Buying {row.device} never beats renting {rented}: its electricity alone costs more."
-    power = "with" if row.watts and terms.electricity is not None else "without"
-    hours = figure(row.break_even_hours)
-    return f"Buying {row.device} beats renting {rented} after {hours} hours of use, {power} electricity."
-
-
-def _money_notes(rows: list[Record], terms: Terms, workloads: int) -> Iterator[str]:
-    if not terms.job:
-        yield "Add --job N for the time and cost of N images or tokens (of N runs, where the CSV gives seconds)."
-    if terms.electricity is None and any(row.watts for row in rows):
-        yield "Add --electricity PRICE, for a kWh, to count the power that was measured."
-    unmeasured = list(dict.fromkeys(row.device for row in rows if not row.watts))
-    if terms.electricity is not None and unmeasured:
-        yield f"No power was measured for {', '.join(unmeasured)}, so no electricity is counted there."
-    if terms.electricity is not None and any(row.watts for row in rows):
-        yield "Electricity is the device's own, without the host and its cooling."
-    if workloads > 3:
-        yield f"There are {count(workloads, 'workload')}. Pick yours with --only, such as --only 'resnet50 train'."
+    for line in [line for line in labels if len(line.cells) > 1][:MOST_CHARTS]:
+        bars = [(device.name, _shown(entry, scored)[0], device is baseline) for device, entry in line.cells.items()]
+        title = ", ".join(filter(None, (_title(labels[line]), _shown(line.example, scored)[1])))
+        yield Bars(title, bars, decorative=True)

@@ -50,8 +50,8 @@ def _diagnosis(result: Result) -> Iterator[Part]:
     if not (found and result.rate):
         return
     rows = [(f"{name} alone", speed, name == found.limit) for name, speed in bottleneck.stages(result).items()]
-    cap = 4 * min(speed for _, speed, _ in rows)
     rows.append(("all together", result.rate, found.limit == "host"))
+    cap = 1.1 * max(speed for name, speed, _ in rows if name != "copy alone")  # a copy can be a hundred times faster
     yield Bars(f"Each stage alone, and all together ({result.noun}/s)", rows, cap)
     details = []
     if found.copy_pageable_gb_s:

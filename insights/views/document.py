@@ -60,6 +60,7 @@ class Curves:
     series: Sequence[tuple[str, Sequence[tuple[float, float]]]]
     doubling: bool = False  # batch sizes: equal steps along x are equal factors
     decorative: bool = False
+    y_label: str = ""  # the title, unless this says it more briefly
 
 
 Part = Heading | Paragraph | Facts | Grid | Bars | Curves

@@ -1,13 +1,18 @@
-"""The leaderboard as a ranking for the terminal, as Markdown tables, and as a site."""
+"""The leaderboard as a ranking for the terminal, as Markdown tables, as data, and as a site."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
 
+from insights import workloads
+from insights.leaderboard import form, ratings
 from insights.leaderboard.ranking import Standing, views
 from insights.results.case import PRECISIONS
-from insights.text import count, figure, plain
+from insights.text import count, figure
 from insights.views.document import Grid, Heading, Paragraph, Part
+from insights.views.export import csv_text
 
+COLUMNS = [field.name for field in fields(Standing)]
 TITLE = "Insights leaderboard"
 SCORE = "A score is 10 times the images a second at which a device trains ResNet50 on 32-pixel images."
 TIERS = {
@@ -16,6 +21,7 @@ TIERS = {
     "peak": "What tuned code gets from the device, for the same training step and the same check.",
 }
 VERIFIED = "Verified means that every figure was recomputed from the raw file. That proves consistency, not honesty."
+BATCH_RULE = "A device's row is the median over its machines, at the usual batch or else the nearest that it ran."
 REDUCED = "the vendor's default FP32, which uses TF32 in convolutions"
 
 
@@ -36,15 +42,14 @@ def ranking(standings: Sequence[Standing], top: int) -> Iterator[Part]:
     shown: list[Standing] = []
     for (tier, dtype), rows in views(standings).items():
         shown += rows[:top]
-        setups = Counter(device for device, _ in {(row.device, row.setup) for row in rows})
         cells = [
             [
                 str(rank),
-                row.device + (f" ({row.setup})" if row.setup and setups[row.device] > 1 else "") + " *" * _reduced(row),
+                row.card + " (host-limited)" * row.host_limited + " *" * _reduced(row),
                 figure(row.score or row.rate),
                 str(row.batch),
                 figure(row.per_joule),
-                {0: "published", 1: "verified"}.get(len(row.reports), f"verified x{len(row.reports)}"),
+                count(len(row.votes), "machine") if row.kind == "exact" else row.kind,
             ]
             for rank, row in enumerate(rows[:top], 1)
         ]
@@ -52,7 +57,9 @@ def ranking(standings: Sequence[Standing], top: int) -> Iterator[Part]:
         noun = rows[0].unit.capitalize()
         headers = ["#", "Device", "Score" if rows[0].score else f"{noun}/s", "Batch", f"{noun}/J", "Source"]
         yield Grid(headers, cells, words=2).without_blanks()
-    yield Paragraph(f"{SCORE} x2 marks the median of two runs. {VERIFIED}", "aside")
+    yield Paragraph(f"{SCORE} {BATCH_RULE} {VERIFIED}", "aside")
+    if any(row.kind == "approximate" for row in shown):
+        yield Paragraph("Approximate rows are a base run's brief eager loop, which is close to classic.", "aside")
     if any(row.per_joule for row in shown):
         yield Paragraph("/J: for one joule of the device's own power.", "aside")
     if any(map(_reduced, shown)):
@@ -66,7 +73,7 @@ def tables(standings: Sequence[Standing]) -> Iterator[Part]:
     yield Paragraph(f"{SCORE} Scores compare only within one tier and precision. {VERIFIED}")
     sections: defaultdict[tuple[str | None, str], defaultdict[str, list[Standing]]]
     sections = defaultdict(lambda: defaultdict(list))
-    for row in sorted(standings, key=lambda row: bool(row.credit)):
+    for row in sorted((row for row in standings if row.kind != "approximate"), key=lambda row: bool(row.credit)):
         sections[row.credit, row.ranking][" ".join(filter(None, (row.vendor, row.architecture)))].append(row)
     for (credit, tier), families in sections.items():
         yield Heading(f"{'Published' if credit else 'Verified'}: {tier}")
@@ -88,67 +95,40 @@ def _family(standings: list[Standing]) -> Grid:
     for (device, platform, setup), found in best.items():
         cells = [device, platform]
         for dtype in dtypes:
-            cells += (
-                [figure(found[dtype].score or found[dtype].rate), str(found[dtype].batch)]
-                if dtype in found
-                else ["-", "-"]
-            )
+            best_row = found.get(dtype)
+            cells += [figure(best_row.score or best_row.rate), str(best_row.batch)] if best_row else ["-", "-"]
         notes = [setup, *(row.note for row in found.values())]
-        notes += [f"{d}: median of {len(row.reports)}" for d, row in found.items() if len(row.reports) > 1]
+        notes += [f"{d}: median of {len(row.votes)} machines" for d, row in found.items() if row.votes[1:]]
         notes += ["FP32 with TF32 convolutions" for row in found.values() if _reduced(row)]
         rows.append([*cells, "; ".join(dict.fromkeys(filter(None, notes)))])
-    figures = [
-        f"{dtype} {what}"
-        for dtype in dtypes
-        for what in ("score" if standings[0].score else f"{standings[0].unit}/s", "batch")
-    ]
+    unit = "score" if standings[0].score else f"{standings[0].unit}/s"
+    figures = [f"{dtype} {what}" for dtype in dtypes for what in (unit, "batch")]
     return Grid(["Device", "Platform", *figures, "Note"], rows, words=len(figures) + 3)
 
 
-def site(standings: Sequence[Standing]) -> str:
-    """One page with its data inside, so that it works from a file."""
+def record(row: Standing) -> dict[str, object]:
+    """As JSON gives it."""
+    return {"count": len(row.reports), "machines": len(row.votes), **{name: getattr(row, name) for name in COLUMNS}}
+
+
+def spreadsheet(standings: Sequence[Standing]) -> str:
+    rows = (record(r) | {"low": min(r.votes, default=None), "high": max(r.votes, default=None)} for r in standings)
+    figures = [name for name in COLUMNS if name not in ("votes", "reports")]
+    return csv_text([*figures, "machines", "count", "low", "high"], rows)
+
+
+def site(standings: Sequence[Standing], repository: str | None) -> str:
+    """One page with its data inside, so that it works from a file. Rows are lists, since keys would swell it."""
     from insights.views.pages import render
 
-    rankings = views(standings)
-    data = [
-        {"tier": tier, "dtype": dtype, "rows": [_site_row(row) for row in rows]}
-        for (tier, dtype), rows in rankings.items()
-    ]
-    return render(
-        "site.html",
-        title=TITLE,
-        data={"views": data, "tiers": {row.ranking: _about(row) for row in standings}, "reduced": REDUCED},
-        score=SCORE,
-        verified=VERIFIED,
-        credits=_credits(standings),
-        results=count(sum(len(row.reports) for row in standings), "verified result"),
-        published=count(sum(not row.reports for row in standings), "published score"),
-    )
-
-
-def _site_row(row: Standing) -> dict[str, object]:
-    names = ("device", "vendor", "architecture", "arithmetic", "batch", "setup", "platform", "note", "credit")
-    fields = {name: getattr(row, name) for name in names} | {"score": row.score or row.rate, "perJoule": row.per_joule}
-    # As lists, in the order that site.js unpacks: with keys, ten thousand of them would double the page.
-    runs = [
-        [
-            _brief(v)
-            for v in (
-                r.file,
-                r.score or r.rate,
-                r.interval_percent,
-                r.date,
-                r.platform,
-                r.host,
-                r.torch,
-                r.note,
-                r.checked,
-            )
-        ]
-        for r in row.reports
-    ]
-    return {name: _brief(value) for name, value in fields.items() if value} | {"runs": runs}
-
-
-def _brief(value: object) -> object:
-    return float(f"{value:.8g}") if isinstance(value, float) else plain(value) if isinstance(value, str) else value
+    specs = [spec for spec in workloads.latest().values() if spec.ranked]
+    sizes = {row.card: row.memory_gb or 0 for row in standings}
+    data = {
+        "columns": (columns := [*COLUMNS, "ranking"]),
+        "rows": [[getattr(row, name) for name in columns] for row in standings],
+        "ratings": {card: found for card, size in sizes.items() if (found := ratings.rating_of(card, size))},
+        "workloads": [(spec.name, mode, spec.usual_batch(mode, False)) for spec in specs for mode in spec.modes],
+        "about": {row.ranking: _about(row) for row in standings},
+    }
+    words = {"title": TITLE, "score": SCORE, "verified": VERIFIED, "batch_rule": BATCH_RULE, "form": form.TEMPLATE}
+    return render("site.html", data=data, credits=_credits(standings), repository=repository, **words)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from insights.analysis import matrix, neighbours
 from insights.leaderboard import ratings
-from insights.leaderboard.published import Publication
+from insights.leaderboard.published import OURS, Publication
 from insights.results.case import INPUTS, TOKENS
 from insights.results.key import describe
 from insights.results.result import Result, Run, Settings
@@ -19,6 +19,7 @@ _SPARE = ("Gradients error", "Logits error", "Checked batch", "Per joule", "ms e
 def document(run: Run, results: Sequence[Result]) -> Iterator[Part]:
     good, tiers = sum(result.ok for result in results), dict.fromkeys(result.tier for result in results)
     yield Heading(f"{results[0].device_name}: {good} of {count(len(results), 'case')} measured ({', '.join(tiers)})", 1)
+    yield from _fastest(results)
     gains = zip(results, matrix.gains(results, "dtype", "FP32"), matrix.gains(results, "tier", "base"), strict=True)
     # One small table a workload, which keeps long model names out of the columns.
     for title, group in itertools.groupby(gains, lambda item: f"{item[0].model} {item[0].mode}{_input(item[0], run)}"):
@@ -34,6 +35,15 @@ def document(run: Run, results: Sequence[Result]) -> Iterator[Part]:
     if len(speeds) > 1 and len({result.noun for result in results if result.ok}) == 1:
         yield Bars(f"Speed, {results[0].noun}/s", speeds, decorative=True)
     yield from sweeps(results)
+
+
+def _fastest(results: Sequence[Result]) -> Iterator[Part]:
+    """Of each workload, where those are few enough to read at a glance."""
+    good = sorted((result for result in results if result.ok), key=lambda result: result.rate or 0)
+    best = {(r.model, r.mode, r.workload and r.workload.input): r for r in good}
+    for r in best.values() if len(best) <= 4 and len(best) < len(good) else ():
+        speed = f"score {figure(r.score)}" if r.score else f"{figure(r.rate)} {r.noun}/s"
+        yield Paragraph(f"Fastest: {speed}, for {describe(r)} at batch {r.batch}.", "answer")
 
 
 def _language(settings: list[Settings]) -> Iterator[Part]:
@@ -108,7 +118,8 @@ def _legend(results: Sequence[Result]) -> Iterator[str]:
 def published(results: Sequence[Result]) -> Iterator[Part]:
     rows: dict[str, list[str]] = {}
     for row in dict.fromkeys(row for result in results for row in neighbours.published_beside(result)):
-        label = f"Published {row.key.arithmetic}".replace("-CONV", " conv.")  # in convolutions alone
+        whose = "Our own" if row.source is OURS else "Published"
+        label = f"{whose} {row.key.arithmetic}".replace("-CONV", " conv.")  # in convolutions alone
         rows.setdefault(label, []).append(f"{row.device}: {figure(row.rate)}")
     if rows:
         yield Facts([(label, "; ".join(words)) for label, words in rows.items()], "aside")
@@ -117,7 +128,8 @@ def published(results: Sequence[Result]) -> Iterator[Part]:
 def sources(results: Sequence[Result]) -> Iterator[Part]:
     used: dict[Publication, set[str]] = {}
     for row in (row for result in results for row in neighbours.published_beside(result)):
-        used.setdefault(row.source, set()).add(row.device)
+        if row.source is not OURS:
+            used.setdefault(row.source, set()).add(row.device)
     if used:
         yield Heading("Published figures are images/s, by other protocols than ours")
     for source, names in used.items():
@@ -126,9 +138,10 @@ def sources(results: Sequence[Result]) -> Iterator[Part]:
 
 def sweeps(results: Sequence[Result]) -> Iterator[Part]:
     for sweep in matrix.sweeps(results):
-        title = f"{describe(sweep.example)} by batch ({sweep.example.noun}/s)"
+        unit = f"{sweep.example.noun}/s"
+        title = f"{describe(sweep.example)} by batch ({unit})"
         yield Bars(title, [(f"batch {batch}", speed, batch == sweep.enough) for batch, speed in sweep.points])
-        yield Curves(title, "batch", [("", sweep.points)], doubling=True, decorative=True)
+        yield Curves(title, "batch", [("", sweep.points)], doubling=True, decorative=True, y_label=unit)
         yield Paragraph(f"Batch {sweep.enough} is the smallest within 5% of the best.")
 
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import msgspec
 
 from insights import __version__
 from insights.text import figure, plain
 from insights.views.document import Curves, Heading, Part
 
 WIDTH, HEIGHT = 420, 230
-LEFT, RIGHT, TOP, BOTTOM = 54, 404, 10, 190  # the edges of the plot
+LEFT, RIGHT, TOP, BOTTOM = 72, 404, 10, 190  # the edges of the plot
 
 
 @cache
@@ -28,7 +29,7 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"figure": figure, "plain": plain}
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.policies["json.dumps_function"] = lambda value, **_: msgspec.json.encode(value).decode()
     return environment
 
 

@@ -16,7 +16,8 @@ MOST_LISTED = 20  # valid files; rejected ones are always listed
 
 
 def _score(result: Result) -> str:
-    return f"{figure(result.score)} for {result.device_name}: {describe(result)}, batch {result.batch}"
+    speed = figure(result.score) if result.score else f"{figure(result.rate)} {result.noun}/s"
+    return f"{speed} for {result.device_name}: {describe(result)}, batch {result.batch}"
 
 
 def verdicts(reviews: Sequence[Review]) -> Iterator[Part]:
@@ -38,13 +39,13 @@ def verdicts(reviews: Sequence[Review]) -> Iterator[Part]:
 
 
 def preview(submission: Submission, left_out: Sequence[str], path: Path, written: bool) -> Iterator[Part]:
-    scores = count(len(submission.results), "score")
+    scores = count(len(submission.results), "result")
     yield Paragraph(f"{'Wrote' if written else 'Would write'} {scores} to {path}. Nothing has been sent.", "answer")
     yield Heading("This becomes public")
     warnings = dict.fromkeys(warning for result in submission.results for warning in result.warnings)
     yield Facts(
         [
-            *(("Score", _score(result)) for result in submission.results),
+            *(("Result", _score(result)) for result in submission.results),
             *(("Device", f"{d.name}, {memory(d.memory_bytes)}") for d in submission.machine.devices),
             *machine(submission),
             *([("Note", submission.note)] if submission.note else []),
@@ -55,13 +56,20 @@ def preview(submission: Submission, left_out: Sequence[str], path: Path, written
     yield from remarks("Left out", left_out, "warning")
 
 
+def pasting(block: str, link: str | None) -> list[str]:
+    if len(block) > 60_000:  # an issue holds 65,536 characters
+        return ["It is too large for the issue form."]
+    where = link or "Issues > New issue > Submit a result, in the Insights repository"
+    return [block, "", "To publish it, paste the block above, from BEGIN to END, into this form:", f"  {where}"]
+
+
 def steps(path: Path) -> list[str]:
     """Lines that a shell can take as they are. Each stays whole, however narrow the terminal."""
     inside = path.resolve().parent == FOLDER.resolve()
     target = _quoted((FOLDER / path.name).as_posix())
     name = path.stem if path.stem.replace("-", "").isalnum() else "result"
     return [
-        "To publish it, in your fork of the Insights repository:",
+        "Or, in your fork of the Insights repository:",
         *([] if inside else [f"  cp {_quoted(str(path.resolve()))} {target}"]),
         f"  git switch -c score-{name}",
         f"  git add {target}",

@@ -19,13 +19,20 @@ WORDS = {
     "host": "slowed by a busy host",
     "unknown": "health unknown",
 }
+_TALLIES = {"bad": "OUTSIDE the tolerance", "warning": "slowed or unknown", "good": "good"}
 
 
 def document(run: Run) -> Iterator[Part]:
     everyone = cards(run)
     workloads = dict.fromkeys(card.workload for card in everyone)
-    for verdict in run.verdicts:
-        yield _verdict(verdict, run.tolerance_percent)
+    headings = [_verdict(verdict, run.tolerance_percent) for verdict in run.verdicts]
+    if headings:  # the report opens with the worst
+        worst = min(headings, key=lambda heading: ("bad", "warning", "good").index(heading.tone))
+        alike = sum(heading.tone == worst.tone for heading in headings)
+        tally = f"{alike} of {len(headings)} verdicts {_TALLIES[worst.tone]}"
+        yield Heading(tally if headings[1:] else worst.text, 1, worst.tone)
+    for verdict, heading in zip(run.verdicts, headings, strict=True):
+        yield from [heading] if headings[1:] else []
         yield Paragraph((f"{verdict.workload}: " if len(workloads) > 1 else "") + verdict.explanation)
     for workload in workloads:
         group = [card for card in everyone if card.workload == workload]
@@ -71,7 +78,7 @@ def curves(soaks: Sequence[Result]) -> Iterator[Curves]:
         ("Clock, MHz", (_sensor(soak, "clock_mhz") for soak in soaks)),
     ):
         if series := [(name, points) for name, points in zip(names, lines, strict=True) if points]:
-            yield Curves(f"{title}: {over}", "seconds", series)
+            yield Curves(f"{title}: {over}", "seconds", series, y_label=title)
 
 
 def _rows(card: Card) -> Iterator[list[str]]:
