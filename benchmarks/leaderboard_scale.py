@@ -1,6 +1,7 @@
 """Time the leaderboard's build on made-up submissions: `python benchmarks/leaderboard_scale.py 1000 10000`.
 
-Each submission is a set-up of its own in one ranking, the worst case for the page. Linux and macOS only.
+Each submission is a device of its own, in `base` and approximately in `classic`: the worst case for the page.
+Linux and macOS only.
 With Chromium on PATH and playwright installed, it also times the page.
 """
 
@@ -27,7 +28,9 @@ def write_submissions(folder: Path, count: int) -> None:
     for number in range(count):
         speed = chance.uniform(100, 8000)
         device = builders.device(f"Made-up GPU {number}", vendor=f"Vendor {number % 6}")
-        result = builders.result(speed, devices=(device,), blocks=builders.blocks(speed, count=30))
+        result = builders.result(
+            speed, devices=(device,), blocks=builders.blocks(speed, count=30), eager_rate=0.9 * speed
+        )
         (folder / f"{number}.json").write_bytes(store.dumps(builders.run(result)))
 
 
@@ -53,8 +56,8 @@ def time_page(site: Path) -> str:
         opened = page.evaluate("performance.getEntriesByType('navigation')[0].domComplete")
         # Reading a height makes the browser lay the page out within the timed span.
         timed = "() => { const t = performance.now(); %s; document.body.offsetHeight; return performance.now() - t }"
-        sort = page.evaluate(timed % "document.querySelector('[data-sort=device] button').click()")
-        search = page.evaluate(timed % "const box = document.getElementById('search'); box.value = '7'; box.oninput()")
+        sort = page.evaluate(timed % "document.querySelector('[data-sort=card] button').click()")
+        search = page.evaluate(timed % "const box = document.getElementById('q'); box.value = '7'; box.oninput()")
     return f"opens in {opened:.0f} ms, sorts by name in {sort:.0f} ms, searches in {search:.0f} ms"
 
 

@@ -19,7 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("picture", type=Path)
     parser.add_argument("--folder", type=Path, default=ROOT / "leaderboard" / "submissions")
-    parser.add_argument("--view", default="classic/FP16", help="tier/precision (default: %(default)s)")
+    parser.add_argument("--view", default="", help="what follows # in the address, such as base/FP16")
     parser.add_argument("--phone", action="store_true")
     parser.add_argument("--dark", action="store_true")
     options = parser.parse_args()
@@ -27,7 +27,7 @@ def main() -> None:
         build = [sys.executable, str(ROOT / "main.py"), "leaderboard", str(options.folder), "-o", site]
         subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        size = ViewportSize(width=390, height=844) if options.phone else ViewportSize(width=1160, height=780)
+        size = ViewportSize(width=360, height=844) if options.phone else ViewportSize(width=1240, height=900)
         page = browser.new_page(
             viewport=size, device_scale_factor=1.5, color_scheme="dark" if options.dark else "light"
         )

@@ -157,9 +157,10 @@ def _hosts(comparison: Comparison) -> Iterator[str]:
             if own.waits_for_host is not False:
                 sides[own.waits_for_host, own.work.tier][side.name] = None
     for (waits, tier), names in sides.items():
+        who = " and ".join(names) if len(names) == 2 else listing(names, 3)
         remedy = "A larger -bs on synthetic data" if tier == "base" else "The base tier"
         yield (
-            f"In {tier}, {listing(names, 3)} {'waited' if waits else 'may have waited'} for the host's CPU, so a ratio "
+            f"In {tier}, {who} {'waited' if waits else 'may have waited'} for the host's CPU, so a ratio "
             f"measures the host too. {remedy} leaves that out."
         )
 

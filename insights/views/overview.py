@@ -41,9 +41,10 @@ def _fastest(results: Sequence[Result]) -> Iterator[Part]:
     """Of each workload, where those are few enough to read at a glance."""
     good = sorted((result for result in results if result.ok), key=lambda result: result.rate or 0)
     best = {(r.model, r.mode, r.workload and r.workload.input): r for r in good}
-    for r in best.values() if len(best) <= 4 and len(best) < len(good) else ():
+    for r in best.values() if len(best) <= 4 else ():
         speed = f"score {figure(r.score)}" if r.score else f"{figure(r.rate)} {r.noun}/s"
-        yield Paragraph(f"Fastest: {speed}, for {describe(r)} at batch {r.batch}.", "answer")
+        work = f"{describe(r)} at batch {r.batch}"
+        yield Paragraph(f"{'Fastest' if len(best) < len(good) else 'Measured'}: {speed}, for {work}.", "answer")
 
 
 def _language(settings: list[Settings]) -> Iterator[Part]:

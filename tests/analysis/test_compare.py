@@ -90,11 +90,27 @@ def test_one_source_gets_no_tf32_warning(compare):
         ("NVIDIA GeForce RTX 4090", "RTX 4090"),
         ("a5000", "NVIDIA RTX A5000 24GB"),
         ("2x rtx a5000", "2 x NVIDIA RTX A5000 24GB"),
+        ("910b", "Ascend910B2"),
+        ("huawei ascend 910 b2", "Ascend910B2"),
+        ("m 1", "Apple M1 GPU"),
+        ("m1max", "Apple M1 Max GPU"),
+        ("h20", "NVIDIA H20 96GB"),
+        ("4090 48 GB", "NVIDIA vGPU (RTX 4090) 48GB"),
+        ("rtx2080ti", "NVIDIA GeForce RTX 2080 Ti 11GB"),
+        ("2080 ti 22gb", "NVIDIA GeForce RTX 2080 Ti 22GB"),
         ("titan x", "NVIDIA TITAN X (Pascal) 12GB"),
     ],
 )
 def test_a_loosely_typed_name_finds_its_device(compare, typed, name):
     assert compare(typed)["baseline"] == name
+
+
+@pytest.mark.parametrize(
+    ("typed", "other"),
+    [("RTX A500", "A5000"), ("a10", "A100"), ("v100", "V100S"), ("rtx 2080", "2080 Ti"), ("409", "4090")],
+)
+def test_the_start_of_another_models_name_is_only_suggested(refusal, typed, other):
+    assert other in refusal(typed, "rtx 3090").partition("Did you mean")[2]
 
 
 def test_a_card_in_several_tables_is_one_device(compare):
@@ -109,10 +125,7 @@ def test_an_ambiguous_or_unknown_name_lists_the_candidates(refusal):
 
 
 def test_our_shipped_results_can_be_named(compare, monkeypatch):
-    from insights.inputs import sources
-
     monkeypatch.setattr("insights.leaderboard.submissions.verified", lambda: [(run(), on("Shipped Z9", 1000))])
-    monkeypatch.setattr(sources, "_catalogue", sources._catalogue.__wrapped__)
     assert speedups(compare("z9", saved("mine.json", on("Mine", 2000)))) == pytest.approx([1, 2])
 
 
@@ -169,11 +182,16 @@ def test_a_ratio_that_depends_on_the_hosts_says_so_and_names_them(compare, chang
     assert ("measures the host too" in str(document["warnings"])) == ("Newer CPU" in str(document["notes"])) == warned
 
 
-def test_a_difference_inside_the_noise_is_marked(compare, capsys):
-    files = [saved(f"{s}.json", on(f"GPU {s}", s, blocks=blocks(s, wobble=0.03))) for s in (1000, 1010, 1200)]
+@pytest.mark.parametrize(
+    ("wobble", "close", "words", "absent"),
+    [(0.01, "~+1.0%", "no difference", "nconclusive"), (0.1, "+1.0% inconclusive", "too noisy", "no difference")],
+)
+def test_narrow_noise_is_no_difference_and_wide_noise_is_inconclusive(compare, capsys, wobble, close, words, absent):
+    files = [saved(f"{s}.json", on(f"GPU {s}", s, blocks=blocks(s, wobble=wobble))) for s in (1000, 1010, 1200)]
     assert [row["within_noise"] for row in compare(*files)["rows"]] == [None, True, False]
     main(["compare", *files])
-    assert "~+1.0%" in (out := capsys.readouterr().out) and "~+20" not in out
+    out = " ".join(capsys.readouterr().out.split())
+    assert close in out and words in out and absent not in out and "~+20" not in out
 
 
 def test_two_runs_of_one_device_are_a_before_and_an_after(compare):
@@ -186,7 +204,8 @@ def test_a_folder_joins_each_devices_files_and_passes_over_a_broken_one(compare)
         saved(f"runs/{name}16.json", on(name, half))
         saved(f"runs/{name}32.json", on(name, full, dtype="FP32"))
     Path("runs/cut.json").write_text("{")
-    assert compare("runs")["means"][1] == {"device": "B", "speedup": pytest.approx(2), "workloads": 2}
+    mean = compare("runs")["means"][1]
+    assert (mean["device"], mean["speedup"], mean["workloads"]) == ("B", pytest.approx(2), 2)
 
 
 def test_sweeps_meet_at_equal_batches(compare):

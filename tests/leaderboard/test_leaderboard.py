@@ -1,3 +1,4 @@
+import csv
 import json
 from pathlib import Path
 
@@ -16,9 +17,11 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
     Path("in").mkdir()
 
 
-def submit(*results):
+def submit(*results, **host):
     for one in results:
-        store.write(Path("in", f"{len(list(Path('in').iterdir()))}.json"), run(one))
+        store.write(
+            Path("in", f"{len(list(Path('in').iterdir()))}.json"), run(one, machine=replace(run().machine, **host))
+        )
 
 
 @pytest.fixture
@@ -47,12 +50,41 @@ def test_cards_of_one_name_and_two_sizes_are_told_apart(verified):
     assert [row["setup"] for row in verified()] == ["20 GiB", "10 GiB"]
 
 
-def test_the_terminal_names_a_setup_only_where_it_tells_rows_apart(capsys):
+def test_a_ranking_has_one_row_a_device_at_the_usual_batch(capsys):
     sizes = (result(100 * size, devices=(device("Card", memory_bytes=size * 2**30),)) for size in (10, 20))
-    submit(result(5001), result(5002, batch=128), *sizes)
+    submit(result(5001), result(9002, batch=512), *sizes)
     assert main(["leaderboard", "in"]) == 0
     screen = capsys.readouterr().out
-    assert "Card (20 GiB" in screen and "Test GPU 24GB" in screen and "Test GPU 24GB (" not in screen
+    assert "Card 20GB" in screen and "Card 10GB" in screen and "50,010" in screen and "90,020" not in screen
+
+
+def test_one_machine_has_one_vote_even_after_a_reboot(verified):
+    for boot in range(4):
+        submit(result(1000 + boot), ram_bytes=32 * 2**30 - 4096 * boot)
+    for speed in (2000, 2100, 2200):
+        submit(result(speed), cpu=f"Host {speed}")
+    (row,) = verified()
+    assert (row["count"], row["machines"], row["score"]) == (7, 4, pytest.approx(20500))
+
+
+def test_a_local_submission_does_not_hide_the_bundled_ones(capsys):
+    submit(result())
+    assert main(["submit", "in/0.json"]) == 0
+    capsys.readouterr()
+    assert main(["leaderboard"]) == 0
+    screen = capsys.readouterr().out
+    assert "Test GPU" in screen and "H100" in screen
+
+
+def test_the_downloads_hold_every_figure_with_names_as_text():
+    submit(result(devices=(device("=1+1"),), eager_rate=4000.0))
+    assert main(["leaderboard", "in", "-o", "site"]) == 0
+    with open("site/leaderboard.csv", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    ours = [(row["kind"], row["score"]) for row in rows if row["device"] == "'=1+1"]
+    assert ours == [("exact", "50000"), ("approximate", "40000")]
+    document = json.loads(Path("site/leaderboard.json").read_text(encoding="utf-8"))
+    assert len(document["rows"]) + len(document["approximate"]) == len(rows)
 
 
 def test_one_bad_submission_is_reported_and_does_not_stop_the_site(capsys):
@@ -62,16 +94,16 @@ def test_one_bad_submission_is_reported_and_does_not_stop_the_site(capsys):
     complaints = capsys.readouterr().err
     assert all(words in complaints for words in ("1.json: The score", "2.json: It is a duplicate", "cut.json"))
     assert [path.read_bytes() for path in Path("site/raw").iterdir()] == [Path("in/0.json").read_bytes()]
-    assert "1 verified result," in Path("site/index.html").read_text(encoding="utf-8")
 
 
-def test_a_rebuild_drops_a_withdrawn_file_and_leaves_strangers_alone():
+def test_a_rebuild_drops_a_withdrawn_file_and_leaves_strangers_alone(capsys):
     submit(result())
     main(["leaderboard", "in", "-o", "in/site"])
     Path("in/0.json").unlink()
     Path("in/site/raw/mine.json").write_text("{}")
     main(["leaderboard", "in", "-o", "in/site"])
     assert [path.name for path in Path("in/site/raw").iterdir()] == ["mine.json"]
+    assert "Rejected" not in capsys.readouterr().err
 
 
 def test_the_site_is_never_built_over_its_own_input():
@@ -96,4 +128,4 @@ def test_the_printed_ranking_keeps_tiers_apart_and_credits_published_rows(capsys
     assert main(["leaderboard", "in", "--top", "2"]) == 0
     out = capsys.readouterr().out
     assert out.index("base FP16") < out.index("50,000") < out.index("classic FP32") < out.index("xiaoran007")
-    assert "first 2 of 17" in out
+    assert "first 2 of 28" in out

@@ -8,12 +8,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from builders import device, result, run
+from builders import device, result, run, tokens
+from msgspec.structs import replace
 
 from insights.cli import main
 from insights.leaderboard.rules import WEAK
 from insights.results import store
-from insights.results.result import Telemetry
+from insights.results.result import Block, HostLimit, Settings, Telemetry
+from insights.workloads.classifiers import classic_images
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
 expect = playwright.expect
@@ -52,18 +54,33 @@ def visit(browser):
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("board")
     results = [result(100 + i, dtype="BF16", devices=(device(f"Filler {i}"),)) for i in range(120)]
+    eager = {"settings": replace(result().settings, graph=False), "host": HostLimit(limited=True, share=1.0)}
     results += [
-        result(4000, devices=(device("Fast"),), telemetry=(Telemetry(watts=800.0),)),
+        result(4000, devices=(device("Fast"),), telemetry=(Telemetry(watts=800.0),), eager_rate=3500.0),
         result(2000, devices=(device("Frugal", vendor="AMD"),), telemetry=(Telemetry(watts=100.0),)),
-        result(3000, devices=(device(HOSTILE),)),
+        result(5000, batch=512, devices=(device("Frugal", vendor="AMD"),)),
+        result(3000, devices=(device(HOSTILE),), **eager),
+        result(900, tier="classic", devices=(device("NVIDIA GeForce RTX 3090"),), **classic()),
+        tokens("llama-1b", "decode", 321, devices=(device("Talker"),)),
     ]
     store.write(folder / "in" / "all.json", run(*results))
-    assert main(["leaderboard", str(folder / "in"), "-o", str(folder / "site")]) == 0
+    for speed in (3900, 4200):
+        other = run(result(speed, devices=(device("Fast"),)), machine=replace(run().machine, cpu=f"Host {speed}"))
+        store.write(folder / "in" / f"{speed}.json", other)
+    build = ["leaderboard", folder / "in", "-o", folder / "site", "--repository", "https://example.org/a/b"]
+    assert main(build) == 0
+    store.write(folder / "matrix.json", run(result(2000, dtype="FP32"), result()))
+    assert main(["show", folder / "matrix.json", "-o", folder / "site" / "report.html"]) == 0
     return folder / "site"
 
 
+def classic():
+    settings = Settings(arithmetic="FP16", scaler=True, learning_rate=0.001, size_mb=64.0, epochs=1)
+    return {"settings": settings, "blocks": (Block(count=classic_images(64), seconds=classic_images(64) / 900),)}
+
+
 def names(page):
-    return page.locator(".name").all_text_contents()
+    return page.locator(".entry .name").all_text_contents()
 
 
 def classic_flags(batch, images):
@@ -84,85 +101,145 @@ def submit_a_real_run(folder, capsys):
         done = subprocess.run(command, capture_output=True, timeout=600, cwd=folder)
         assert done.returncode == 0, done.stderr
         main(["submit", str(file), "-o", str(folder / "submissions"), "--json"])
-        problems = json.loads(capsys.readouterr().out)["problems"]
-        assert all(problem["rule"] in WEAK for problem in problems), problems
-        return store.read(file).results[0], problems
+        document = json.loads(capsys.readouterr().out)
+        assert all(problem["rule"] in WEAK for problem in document["problems"]), document
+        return store.read(file).results[0], document
 
-    measured, problems = attempt(classic_flags(12, 36))
-    if problems:
-        measured, problems = attempt(classic_flags(12, round(10 * measured.images_per_s)))
-    assert problems == []
-    return measured
+    measured, document = attempt(classic_flags(12, 36))
+    if document["problems"]:
+        measured, document = attempt(classic_flags(12, round(10 * measured.images_per_s)))
+    assert document["problems"] == []
+    return measured, document["block"]
 
 
-def test_a_real_run_reaches_the_page_which_filters_and_sorts(visit, tmp_path, capsys):
-    measured = submit_a_real_run(tmp_path, capsys)
-    folder = tmp_path / "submissions"
-    assert main(["validate", str(folder)]) == 0
-    assert main(["leaderboard", str(folder), "-o", str(tmp_path / "site")]) == 0
+def test_a_real_run_goes_through_submit_the_form_and_the_workflows_script_to_its_page(visit, tmp_path, capsys):
+    measured, block = submit_a_real_run(tmp_path, capsys)
+    (tmp_path / "issue.txt").write_text(f"### Result block\n\n```text\n{block}\n```")
+    subprocess.run([sys.executable, ROOT / "leaderboard" / "intake.py", "issue.txt"], cwd=tmp_path, check=True)
+    assert main(["leaderboard", tmp_path / "leaderboard" / "submissions", "-o", tmp_path / "site"]) == 0
     page = visit(tmp_path / "site", f"#{measured.tier}/{measured.dtype}")
-    ours = page.locator(".entry.verified")
-    assert float(ours.locator(".meter b").inner_text().replace(",", "")) == pytest.approx(measured.score, rel=0.006)
-    ours.get_by_role("button", name=measured.device_name).click()
+    page.locator(".entry.exact .name").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text(measured.device_name)
+    shown = page.locator(".figures .meter b").inner_text()
+    assert float(shown.replace(",", "")) == pytest.approx(measured.score, rel=0.006)
     raw = tmp_path / "site" / page.get_by_role("link", name="Raw file").get_attribute("href")
     assert store.read(raw).results[0].blocks == measured.blocks
 
-    page.get_by_role("tab", name="classic").click()
-    page.get_by_role("tab", name="FP32").click()
-    page.get_by_label("Search").fill("titan")
-    assert names(page) == ["NVIDIA TITAN Xp 12GB", "NVIDIA TITAN X (Pascal) 12GB"]
-    page.get_by_role("button", name="Score").click()
-    assert names(page) == ["NVIDIA TITAN X (Pascal) 12GB", "NVIDIA TITAN Xp 12GB"]
+
+def test_it_opens_on_every_vendor_in_fp16_with_the_three_kinds_told_apart(visit, site):
+    page = visit(site)
+    expect(page.get_by_role("tab", name="FP16", selected=True)).to_be_visible()
+    scores = [float(text.strip("\u2248").replace(",", "")) for text in page.locator(".meter b").all_text_contents()]
+    assert scores == sorted(scores, reverse=True) and len(set(names(page))) == len(scores)
+    assert all(name in str(names(page)) for name in ("M4", "A770", "910B", "MI50", "4090"))
+    expect(page.locator(".entry.approximate", has_text="Fast")).to_contain_text("\u224835,000")
+    expect(page.locator(".entry", has_text="RTX 3090")).to_contain_text("Exact")  # one row, not the published too
+    expect(page.locator("#legend li")).to_have_count(3)
+
+
+def test_search_ignores_spacing_takes_several_names_and_leads_to_other_views(visit, site):
+    page = visit(site)
+    page.get_by_label("Search").fill("m 4 rtx5090, 910 b, rtx 4070")
+    assert names(page) == ["NVIDIA GeForce RTX 5090 32GB", "Ascend910B2", "Apple M4 GPU"]
+    expect(page.get_by_role("status")).to_contain_text("No device is called \u201crtx 4070\u201d")
+    page.get_by_label("Search").fill("talker")
+    page.locator("#elsewhere").get_by_role("link", name="llama-1b decoding").click()
+    expect(page.locator(".entry")).to_contain_text("321")
+    expect(page.get_by_role("button", name="Tokens/s")).to_be_visible()
+    page.get_by_role("tab", name="gpt2 training").click()
+    expect(page.get_by_role("status")).to_contain_text("No results yet")
 
 
 def test_the_page_filters_and_sorts_and_keeps_names_as_text(visit, site):
     page = visit(site, "#base/FP16")
     assert names(page) == ["Fast", HOSTILE, "Frugal"]
-    assert page.title() == "Insights leaderboard" and page.locator("img").count() == 0
-    page.get_by_role("button", name="Images/joule").click()
+    assert page.locator(".entry:has(.limited) .name").all_text_contents() == [HOSTILE]
+    page.get_by_role("button", name="Images/J").click()
     assert names(page) == ["Frugal", "Fast", HOSTILE]
-    page.get_by_role("button", name="Images/joule").click()
+    page.get_by_role("button", name="Images/J").click()
     assert names(page) == ["Fast", "Frugal", HOSTILE]  # unmeasured comes last either way
     page.get_by_label("Vendor").select_option("AMD")
     assert names(page) == ["Frugal"]
-    page.get_by_label("Search").fill("nothing like it")
-    expect(page.get_by_role("status")).to_contain_text("Nothing matches")
     page.get_by_role("button", name="Clear the filters").click()
-    assert len(names(page)) == 3
+    page.get_by_role("link", name=HOSTILE).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(HOSTILE)
+    assert page.locator("img").count() == 0
 
 
-def test_two_devices_go_side_by_side_with_a_ratio_only_within_one_tier(visit, site):
+def test_a_devices_page_gives_its_range_over_machines_and_says_whether_mine_is_normal(visit, site):
+    page = visit(site)
+    page.get_by_role("link", name="Fast", exact=True).click()
+    expect(page.locator(".figures").first).to_contain_text("39,000 to 42,000 \u00b7 3 machines")
+    for typed, words in (("39,200", "Normal: 39,200 is 2.0% below"), ("20.000", "Low: 20,000"), ("x", "Type a number")):
+        page.get_by_label("Your figure").fill(typed)
+        expect(page.locator("#verdict")).to_contain_text(words)
+    rated = visit(site, "#page=device&device=NVIDIA GeForce RTX 4090 24GB").locator("#device-page")
+    expect(rated).to_contain_text("1,008 GB/s")
+    expect(rated).to_contain_text("not verified. They come from GPU-Insights")
+
+
+def test_side_by_side_pairs_equal_batches_and_leads_with_the_ratio(visit, site):
     page = visit(site, "#base/FP16")
     page.get_by_label("Compare Frugal").check()
     page.get_by_label("Compare Fast").check()
-    expect(page.locator("#pair")).to_contain_text("2.00\u00d7")
-    page.get_by_role("tab", name="classic").click()
-    page.get_by_label("Compare Apple M4 GPU").check()
-    expect(page.locator("#pair")).to_contain_text("1,591")
-    expect(page.locator("#pair")).not_to_contain_text("\u00d7")
+    expect(page.locator("#tray")).to_contain_text("Fast is 2.00\u00d7 as fast as Frugal")  # not 0.80 against batch 512
+    page.get_by_label(f"Compare {HOSTILE}").check()
+    page.get_by_role("link", name="Side by side").click()
+    expect(page.locator("#versus-page .ratio b")).to_have_text(["2.00\u00d7", "1.50\u00d7"])
+
+
+def test_a_shared_link_reload_and_back_all_restore_the_view(visit, site):
+    page = visit(site)
+    page.get_by_role("tab", name="base").click()
+    page.get_by_label("Search").fill("fast, frugal")
+    page.get_by_role("button", name="Score").click()
+    page.get_by_label("Compare Fast").check()
+    shared = visit(site, "#" + page.url.partition("#")[2])
+    page.get_by_role("link", name="Fast", exact=True).click()
+    page.get_by_label("Your figure").fill("41000")
+    page.reload()
+    expect(page.locator("#verdict")).to_contain_text("41,000 is 2.5% above")
+    page.go_back()
+    for each in (page, shared):
+        expect(each.locator(".entry .name")).to_have_text(["Frugal", "Fast"])
+        expect(each.get_by_label("Compare Fast")).to_be_checked()
+    for _ in range(3):
+        page.go_back()
+    expect(page.get_by_role("tab", name="classic", selected=True)).to_be_visible()
 
 
 def test_a_long_ranking_is_drawn_a_page_at_a_time_and_searched_whole(visit, site):
-    page = visit(site)
+    page = visit(site, "#base/BF16")
     assert len(names(page)) == 100
     page.get_by_label("Search").fill("filler 7")
-    assert "Filler 7" in names(page)  # the 113th
+    assert names(page) == ["Filler 7"]  # the 113th
     page.get_by_label("Search").fill("")
     page.get_by_role("button", name="Show more").click()
     assert names(page)[-1] == "Filler 0"
 
 
-def test_the_page_works_by_keyboard_and_fits_a_phone(visit, site):
-    page = visit(site, "#base/FP16")
-    page.set_viewport_size({"width": 340, "height": 700})
-    page.keyboard.press("Tab")
-    page.keyboard.press("ArrowRight")
-    expect(page.get_by_role("tab", name="classic", selected=True)).to_be_focused()
-    page.locator(".name").first.press("Enter")
-    expect(page.locator(".details")).to_contain_text("Not verified. Published in GPU-Insights")
-    assert page.evaluate("document.documentElement.scrollWidth") == 340
+def test_every_page_fits_a_phone_with_its_answer_on_the_first_screen(visit, site):
+    page = visit(site)
+    page.set_viewport_size({"width": 360, "height": 740})
+    for address, answer in (
+        ("index.html#", ".entry"),
+        ("index.html#page=device&device=Fast", ".ask"),
+        ("index.html#page=versus&pick=Fast&pick=Apple+M4+GPU", "#versus-page .ratio b"),
+        ("index.html#page=join", "pre:has-text('git clone https://example.org/a/b')"),
+        ("report.html", "td:has-text('20,000')"),
+    ):
+        page.goto(f"{site.as_uri()}/{address}")
+        expect(page.locator(answer).first).to_be_in_viewport(ratio=0.99)
+        assert page.evaluate("[...document.querySelectorAll('html, .scroll')].every(e => e.scrollWidth <= 360)")
 
 
-def test_with_no_submissions_the_page_opens_on_the_published_rows(visit, tmp_path):
+def test_the_tabs_work_by_keyboard(visit, site):
+    page = visit(site)
+    page.get_by_role("tab", name="classic").press("ArrowRight")
+    expect(page.get_by_role("tab", name="base", selected=True)).to_be_focused()
+
+
+def test_with_no_submissions_and_a_nonsense_address_it_opens_on_the_published_rows(visit, tmp_path):
     assert main(["leaderboard", str(tmp_path), "-o", str(tmp_path / "site")]) == 0
-    expect(visit(tmp_path / "site", "#peak/nonsense").locator(".entry.published")).to_have_count(17)
+    page = visit(tmp_path / "site", "#view=peak/nonsense&sort=x&pick=y&rows=z")
+    expect(page.locator(".entry.published")).to_have_count(26)

@@ -18,6 +18,7 @@ from insights.workloads.classifiers import classic_images
 
 ROOT = Path(__file__).parents[2]
 GOOD = result()
+SILENT = (Telemetry(samples=tuple(Sample(at=at) for at in (0.0, 16.0, 17.0, 18.0, 19.0))),)
 
 
 @pytest.fixture(autouse=True)
@@ -54,13 +55,13 @@ def with_check(**changes):
     return result(check=replace(GOOD.check, **changes))
 
 
-def classic(*seconds, missing=0):
+def classic(*seconds, missing=0, **changes):
     """Two epochs of -s 4, in one block for each of these times."""
     images = 2 * classic_images(4) - missing
     sizes = [images // len(seconds)] * (len(seconds) - 1)
     timed = tuple(Block(count=n, seconds=s) for n, s in zip([images - sum(sizes), *sizes], seconds, strict=True))
     settings = Settings(arithmetic="TF32-CONV", learning_rate=SCORE.learning_rate, size_mb=4.0, epochs=2)
-    return result(tier="classic", dtype="FP32", batch=16, settings=settings, blocks=timed)
+    return result(tier="classic", dtype="FP32", batch=16, settings=settings, blocks=timed, **changes)
 
 
 def pair(speed, **changes):
@@ -72,6 +73,7 @@ HONEST = {
     "base": GOOD,
     "a shared CPU": result(blocks=blocks(5000, wobble=0.035)),
     "classic with its slow first block": classic(9.0, 1.0, 1.1, 0.9, 1.0),
+    "a long classic that compiles for a while": classic(40.0, 25.0, 25.0, 25.0, 25.0),
     "peak": result(tier="peak", settings=replace(GOOD.settings, autotune=True, compiled=True, channels_last=True)),
     "an H100 at its best": result(40000, devices=(device("NVIDIA H100 80GB HBM3"),), blocks=blocks(40000, 40)),
     "a card whose name only starts like a slow one": result(4000, dtype="FP32", devices=(device("NVIDIA T400"),)),
@@ -109,6 +111,9 @@ FAULTY = {
     "classic with images missing": (classic(3.0, 1.0, missing=1), "blocks"),
     "a brief classic": (classic(0.5, 0.5), "short"),
     "a wild classic": (classic(1.0, 0.2, 3.0, 0.2, 2.0), "unsteady"),
+    "a classic that slept in its first block": (classic(31.0, 1.0, 1.0, 1.0, 1.0), "suspended"),
+    "a long classic whose sensors fell silent": (classic(40.0, 25.0, 25.0, 25.0, 25.0, telemetry=SILENT), "suspended"),
+    "a shared card": (result(telemetry=(Telemetry(other_processes=1),)), "shared"),
     "an end before the start": (result(started=1.78e9, ended=1.77e9), "date"),
     "a T4 as fast as an H100": (result(20000, devices=(device("Tesla T4"),), blocks=blocks(20000, 40)), "speed"),
     "a nameless device": (result(devices=(device(" "),)), "text"),
@@ -156,6 +161,40 @@ def test_the_same_blocks_are_a_duplicate_in_a_file_across_files_and_against_the_
     assert broken_rules(run(renamed)) == ["duplicate"]
 
 
+@pytest.mark.parametrize("changes", [{"libraries": {}}, {"python": ""}, {"os": " "}])
+def test_a_file_without_its_versions_is_rejected(broken_rules, changes):
+    assert broken_rules(run(machine=replace(run().machine, **changes))) == ["versions"]
+
+
+@pytest.mark.parametrize(("version", "rules"), [("0.1.0", []), ("0.2.0", ["shared"])])
+def test_the_desktop_programs_that_the_first_release_counted_are_no_fault(broken_rules, version, rules):
+    busy = result(telemetry=(Telemetry(other_processes=14),), insights=version)
+    assert broken_rules(run(busy, machine=replace(run().machine, os="Windows 11"))) == rules
+
+
+@pytest.mark.parametrize("digits", [2, 3, 6, 11])
+def test_a_rounded_copy_is_a_duplicate_in_either_order_but_a_close_run_is_not(broken_rules, digits):
+    times = [0.512345678 + 0.000313131 * i for i in range(10)]
+    real, close, rounded = (
+        result(blocks=tuple(Block(count=2560, seconds=change(seconds)) for seconds in times))
+        for change in (float, lambda seconds: seconds + 2e-7, lambda seconds: round(seconds, digits))
+    )
+    assert broken_rules(run(real, rounded)) == broken_rules(run(rounded, real)) == ["duplicate"]
+    assert broken_rules(run(real, close)) == []
+
+
+def test_many_bundled_files_are_judged_once_until_one_changes(tmp_path, monkeypatch):
+    for name, value in {"BUNDLED": tmp_path / "in", "CACHE": tmp_path / "cache", "FEWEST_CACHED": 1}.items():
+        monkeypatch.setattr(submissions, name, value)
+    store.write(tmp_path / "in" / "a.json", run(GOOD))
+    first = submissions.verified.__wrapped__()
+    with monkeypatch.context() as patch:
+        patch.setattr(submissions, "review", None)
+        assert submissions.verified.__wrapped__() == first != ()
+    store.write(tmp_path / "in" / "a.json", run(replace(GOOD, score=1.0)))
+    assert submissions.verified.__wrapped__() == ()
+
+
 def test_a_missing_file_is_bad_usage_not_a_rejection():
     assert main(["validate", "nothing.json"]) == main(["submit", "nothing.json"]) == 2
 
@@ -168,7 +207,7 @@ def test_submit_publishes_the_scores_and_nothing_else(capsys):
     assert main(["submit", saved(score, private, unsteady, plan=(Case(model="secret.py:build"),)), "--note", "hi"]) == 0
     (path,) = submitted()
     out = " ".join(capsys.readouterr().out.split())
-    assert "only resnet50 is ranked" in out and "unsteady" in out and path.as_posix() in out
+    assert "llama-1b are ranked" in out and "unsteady" in out and path.as_posix() in out
     assert not any(word in path.read_text() for word in ("secret", "by-the-window", "power_w", "BF16"))
     assert json.loads(path.read_text())["note"] == "hi"
     assert main(["validate", str(path)]) == 0

@@ -5,11 +5,12 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from builders import result, rich_run, run
+from builders import device, result, rich_run, run
+from msgspec.structs import replace
 
 from insights.cli import main
 from insights.results import store
-from insights.results.result import Latency
+from insights.results.result import Latency, Verdict
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def test_the_report_draws_the_sweep_the_thermal_curves_and_the_bottleneck(file, 
     assert len(heat) == 30 and heat[0][1] > heat[-1][1]  # y grows downwards
     assert len(curve(page, "Speed, images/s: sustained")) == 40
     assert "Clean its &lt;fan&gt;." in page
-    assert "The limit is the loader" in page and re.search(r'loader alone.*?\n.*class="apart" width="25.0%"', page)
+    assert "The limit is the loader" in page and re.search(r'loader alone.*?\n.*class="apart" width="23.75%"', page)
     assert not re.search(r"<script|src=|https?://|url\(|@import", page)
 
 
@@ -67,3 +68,34 @@ def test_every_form_gives_the_check_and_the_latency(tmp_path, capsys, monkeypatc
     assert main(["show", tmp_path / "run.json", "--format", form]) == 0
     text = capsys.readouterr().out
     assert all(figure in text for figure in ("12.3", "45.6", "1.0e-06", "1.0e-03"))
+
+
+def page_of(tmp_path, saved):
+    store.write(tmp_path / "run.json", saved)
+    assert main(["show", tmp_path / "run.json", "-o", tmp_path / "run.html"]) == 0
+    return (tmp_path / "run.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("accepted", "answer"),
+    [((False,), "slowed by heat, OUTSIDE the 5.0% tolerance"), ((True, False), "1 of 2 verdicts OUTSIDE")],
+)
+def test_a_thermal_report_opens_with_its_worst_verdict_and_labels_its_axes(tmp_path, accepted, answer):
+    verdicts = tuple(
+        Verdict(device=device(index=i), workload="resnet50", cause="heat", accepted=each, explanation="Hot.")
+        for i, each in enumerate(accepted)
+    )
+    page = page_of(tmp_path, run(result(phase="sustained"), verdicts=verdicts, tolerance_percent=5.0))
+    assert answer in re.search(r'<main>\s*<h1 class="bad">(.*)</h1>', page)[1]
+    assert re.search(r"rotate\(-90\).*>Speed, images/s<", page) and ">seconds<" in page
+
+
+def test_a_matrix_opens_with_its_fastest_case(tmp_path):
+    page = page_of(tmp_path, run(result(2000, batch=64), result(5000)))
+    assert page.index("Fastest: score 50,000") < page.index("<table")
+
+
+def test_the_copy_does_not_scale_the_bottleneck_chart(tmp_path):
+    slow = rich_run().results[-1]
+    page = page_of(tmp_path, run(replace(slow, diagnosis=replace(slow.diagnosis, copy_pageable_gb_s=30.0))))
+    assert re.search(r'device alone.*\n.*width="90.91%"', page) and re.search(r"copy alone.*off the scale", page)

@@ -19,7 +19,7 @@ function read() {
     vendor: vendors.has(get("vendor")) ? get("vendor") : "",
     sort: SORTS.test(get("sort")) ? get("sort") : "value",
     rows: Math.max(PAGE, Number(get("rows")) || 0),
-    picked: [...new Set(fields.getAll("pick"))].map((name) => devices.get(name)).filter(Boolean),
+    picked: [...new Set(fields.getAll("pick").map(deviceCalled))].filter(Boolean),
   };
 }
 

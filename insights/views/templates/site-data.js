@@ -4,11 +4,11 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const collator = new Intl.Collator("en", { numeric: true });
 const DOINGS = { train: "training", prefill: "prefill", decode: "decoding" };
-const TIERS = { classic: "All devices (classic)", base: "Stock (base)", peak: "Tuned (peak)" };
+const TIERS = { classic: "classic: all devices", base: "base", peak: "peak" };
 const KINDS = {
-  exact: "Run in this protocol, and verified from its raw file.",
-  approximate: "A verified base run's brief eager loop, close to this protocol.",
-  published: "Measured by others, and not verified.",
+  exact: "Run in this protocol, and verified.",
+  approximate: "From a base run's brief eager loop.",
+  published: "By others, and not verified.",
 };
 
 const workloads = data.workloads.map(([model, mode, batch]) => ({ model, mode, batch, title: `${model} ${DOINGS[mode] ?? mode}` }));
@@ -36,6 +36,8 @@ for (const values of data.rows) {
   if (row.ranked) row.rank = row.view.rows.push(row);
 }
 
+// A link may hold a spelling that a shorter one has since replaced.
+const deviceCalled = (name) => devices.get(name) ?? [...devices.values()].find((device) => device.figures.some((row) => row.device === name));
 const opening = views.get("classic/FP16") ?? views.values().next().value;
 
 function element(tag, attributes, ...children) {

@@ -96,7 +96,7 @@ function caveats({ figures }) {
   for (const row of figures) {
     add(row.note && `Note: ${row.note}`);
     add(row.credit && `Published figures are not verified. They come from ${row.credit}.`);
-    add(row.kind === "approximate" && `Approximate: ${KINDS.approximate.toLowerCase()}`);
+    add(row.kind === "approximate" && "An approximate figure is a base run's brief eager loop, which is close to classic but not the same.");
     add(row.votes.length === 1 && "A figure from one machine has not been confirmed by another.");
     add(row.host_limited && "A host-limited figure waited for the host's CPU, so the device can do more.");
     add(isReduced(row) && "In classic, FP32 is the vendor's default, which here uses TF32 in convolutions.");
@@ -121,7 +121,7 @@ function rawFiles({ figures }) {
 }
 
 function drawDevice() {
-  const device = devices.get(state.device);
+  const device = deviceCalled(state.device);
   if (!device) {
     const lookFor = element("a", { href: address({ page: "", device: "", q: state.device }) }, "Search for it");
     return [backLink(), element("h1", { tabindex: -1 }, "No such device"), element("p", {}, `Nothing is called \u201c${state.device}\u201d. `, lookFor, ".")];

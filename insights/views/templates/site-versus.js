@@ -33,12 +33,15 @@ function comparable() {
   return found.sort((a, b) => merit(b) - merit(a));
 }
 
-function answers({ view, rows: [first, ...rows] }) {
+// For each device, its ratio in the first view that has one.
+function answers(found) {
   const [baseline, ...others] = state.picked;
   return others.map((device, position) => {
-    const { times, why } = ratio(first, rows[position]);
+    const ratioIn = ({ rows }) => ratio(rows[0], rows[position + 1]);
+    const best = found.find((each) => ratioIn(each).times) ?? found[0];
+    const { times, why } = ratioIn(best);
     const words = times ? [`${device.name} is `, element("b", {}, times), ` as fast as ${baseline.name}`] : [`No ratio for ${device.name}`];
-    return element("p", { class: "ratio" }, words, small(dotted(titleOf(view), why)));
+    return element("p", { class: "ratio" }, words, small(dotted(titleOf(best.view), why)));
   });
 }
 
@@ -47,11 +50,11 @@ function drawTray() {
   const tray = byId("tray");
   tray.hidden = !picked.length;
   if (!picked.length) return;
-  const [best] = picked.length > 1 ? comparable() : [];
+  const found = comparable();
   const hint = picked.length > 1 ? "These devices have no view in common." : `${picked[0].name} is picked. Tick another device.`;
   const open = picked.length > 1 && element("a", { class: "action primary", href: address({ page: "versus" }) }, `Side by side (${picked.length})`);
   const clear = element("button", { class: "action", onclick: () => go({ pick: [] }) }, "Clear");
-  tray.replaceChildren(best ? answers(best).at(-1) : element("p", {}, hint), element("div", {}, open, clear));
+  tray.replaceChildren(found.length ? answers(found).at(-1) : element("p", {}, hint), element("div", {}, open, clear));
 }
 
 function versusCard({ view, rows }) {
@@ -74,5 +77,5 @@ function drawVersus() {
   if (!found.length) return [...title, element("p", {}, "These devices have no view in common.")];
   const turned = [...picked.slice(1), picked[0]].map((device) => device.name);
   const turn = element("p", {}, element("a", { class: "action", href: address({ pick: turned }) }, "Change the baseline"));
-  return [...title, ...answers(found[0]), turn, ...found.map(versusCard)];
+  return [...title, ...answers(found), turn, ...found.map(versusCard)];
 }
