@@ -158,10 +158,10 @@ def _hosts(comparison: Comparison) -> Iterator[str]:
                 sides[own.waits_for_host, own.work.tier][side.name] = None
     for (waits, tier), names in sides.items():
         who = " and ".join(names) if len(names) == 2 else listing(names, 3)
-        remedy = "A larger -bs on synthetic data" if tier == "base" else "The base tier"
+        remedy = "" if tier == "classic" else " A larger -bs on synthetic data leaves that out."
         yield (
             f"In {tier}, {who} {'waited' if waits else 'may have waited'} for the host's CPU, so a ratio "
-            f"measures the host too. {remedy} leaves that out."
+            f"measures the host too.{remedy}"
         )
 
 

@@ -9,7 +9,7 @@ from insights.errors import UsageError
 
 _FILLER = {"nvidia", "geforce", "tesla", "graphics", "gpu", "r", "tm"}  # sources add and drop these at will
 _MAKERS = {"amd", "radeon", "instinct", "intel", "apple", "huawei"}
-_INCIDENTAL = re.compile(r"generation|edition|cores|oam|\d+gb?|(sxm|hbm)\d*e?")
+_INCIDENTAL = re.compile(r"generation|edition|cores|oam|\d+gb|(sxm|hbm)\d*e?")
 # Beside a model's number, each of these makes it another model.
 _VARIANTS = {"ti", "super", "xt", "xtx", "gre", "d", "pro", "max", "ultra", "ada", "nvl", "laptop", "mobile", "mig"}
 _GAPS = re.compile(rf"(?<=[^\W\d_]{{3}})(?<!sxm|hbm|gfx)(?=\d)|(?<=\d)(?=(?:{'|'.join(_VARIANTS)})\b)")
@@ -19,7 +19,7 @@ Sized = tuple[str, float | None]  # a name, and the memory in GB
 
 def _words(name: str) -> list[str]:
     """Spaced in one way: `RTX4070Ti 12 GB` is rtx, 4070, ti and 12gb."""
-    return re.findall(r"[^\W_]+", _GAPS.sub(" ", re.sub(r"(?<=\d) (?=gb\b)", "", name.casefold())))
+    return re.findall(r"[^\W_]+", _GAPS.sub(" ", re.sub(r"(?<=\d)(?: ?gb|g)\b", "gb", name.casefold())))
 
 
 @cache

@@ -1,9 +1,10 @@
 """Finds a measurement again under any name, in any order, and with its times rounded."""
 
 from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 
-from insights.results.result import Result
+from insights.results.result import Block, Result
 
 Times = tuple[float, ...]
 _DECIMALS = range(2, 10)  # from the coarsest rounding that is looked for to the clock's own nanoseconds
@@ -17,13 +18,13 @@ class Seen:
         self._rounded: defaultdict[tuple[int, ...], list[Times]] = defaultdict(list)
 
     def add(self, result: Result, path: Path) -> None:
-        counts, times, is_rounded = _blocks(result)
+        counts, times, is_rounded = _sorted(result.blocks)
         self._all[counts][times] = path
         if is_rounded:
             self._rounded[counts].append(times)
 
     def first(self, result: Result) -> Path | None:
-        counts, times, is_rounded = _blocks(result)
+        counts, times, is_rounded = _sorted(result.blocks)
         known = self._all[counts]
         if times in known:
             return known[times]
@@ -34,8 +35,9 @@ class Seen:
         return known[found[0]] if found else None
 
 
-def _blocks(result: Result) -> tuple[tuple[int, ...], Times, bool]:
-    blocks = sorted((block.count, block.seconds) for block in result.blocks)
+@lru_cache(maxsize=16)  # each is looked up and added twice: in its file, and among all
+def _sorted(timed: tuple[Block, ...]) -> tuple[tuple[int, ...], Times, bool]:
+    blocks = sorted((block.count, block.seconds) for block in timed)
     is_rounded = all(round(seconds, 8) == seconds for _, seconds in blocks)
     return tuple(count for count, _ in blocks), tuple(round(seconds * 1e9) / 1e9 for _, seconds in blocks), is_rounded
 

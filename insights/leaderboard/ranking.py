@@ -4,8 +4,10 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
 from typing import Any, get_args
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insights import workloads
 from insights.leaderboard import device_names, published, submissions
@@ -17,8 +19,7 @@ from insights.text import count
 KINDS = ("exact", "published", "approximate")  # a ranking takes the first that a device has
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Struct, frozen=True, gc=False):
     """What the site tells of one submitted result."""
 
     file: str
@@ -36,8 +37,7 @@ class Report:
     warnings: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Standing:
+class Standing(Struct, frozen=True, gc=False):
     model: str
     version: int
     mode: str
@@ -74,7 +74,7 @@ class Standing:
 
     @property
     def is_outdated(self) -> bool:
-        return self.version != workloads.named(self.model).version
+        return (self.model, self.version + 1) in workloads.SPECS
 
 
 class Board:
@@ -96,15 +96,16 @@ class Board:
             rough = replace(report, score=result.score * eager[1] / result.rate, rate=eager[1], interval_percent=None)
             kinds.append(("approximate", eager[0], replace(rough, images_per_joule=None, per_joule=None)))
         card, size = submissions.card_of(result)
+        machine, hardware = submissions.machine_of(run, result), list(_hardware(result))
         for kind, work, own in kinds:
-            setup = ", ".join([*_hardware(result), *work.setup_words()])
+            setup = ", ".join([*hardware, *work.setup_words()])
             standing = _standing(result.device_name, device.vendor, device.architecture, work, setup, _system(host.os))
             standing = replace(standing, card=card, memory_gb=size and round(size), kind=kind)
             standing = replace(standing, host_limited=True) if result.host_limited else standing
             # In base, an eager step that its host kept up with is as good as a replayed one.
             row = (standing, work.without("cache", "graph", "host_limited"), device.backend)
             self._first[row] = standing
-            self._reports[row].append((submissions.machine_of(run, result), own))
+            self._reports[row].append((machine, own))
 
     def standings(self) -> list[Standing]:
         """With the published rows among them; by workload, tier and precision, then from the fastest."""
@@ -124,7 +125,9 @@ class Board:
 
 def _preference(row: Standing) -> tuple[float, ...]:
     """The batch rule: the workload's usual batch, or else the nearest to it. Then the most machines."""
-    distance = abs(math.log2((row.batch or 1) / workloads.named(row.model).usual_batch(row.mode, on_host=False)))
+    distance = abs(
+        math.log2((row.batch or 1) / workloads.SPECS[row.model, row.version].usual_batch(row.mode, on_host=False))
+    )
     return KINDS.index(row.kind), distance, -len(row.votes), -row.rate
 
 

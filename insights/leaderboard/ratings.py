@@ -28,20 +28,17 @@ class Rating:
 
 
 @cache
-def _table() -> list[tuple[frozenset[str], Rating]]:
-    table = []
+def _table() -> dict[frozenset[str], list[Rating]]:
+    table: dict[frozenset[str], list[Rating]] = {}
     for row in rows("device-ratings.csv"):
         figures = [float(row[name]) if row[name] else None for name in list(Rating.__dataclass_fields__)[1:]]
-        table.append((model_words(row["name"]), Rating(row["name"], *figures)))
+        table.setdefault(model_words(row["name"]), []).append(Rating(row["name"], *figures))
     return table
 
 
-@cache
 def _named(name: str) -> list[Rating]:
     """Every word counts, so a MIG slice or a laptop part finds nothing. A row may leave out a chip's core count."""
-    wanted = model_words(name)
-    found = [rating for words, rating in _table() if words == wanted]
-    return found or [rating for words, rating in _table() if words == model_words(name.partition(" GPU (")[0])]
+    return _table().get(model_words(name)) or _table().get(model_words(name.partition(" GPU (")[0]), [])
 
 
 def rating(device: DeviceInfo) -> Rating | None:

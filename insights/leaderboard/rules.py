@@ -64,7 +64,7 @@ def file_problems(run: Run, note: str | None, now: datetime) -> Iterator[Problem
     machine = run.machine
     versions = {"torch": machine.libraries.get("torch"), "Python": machine.python, "system": machine.os}
     if missing := [name for name, version in versions.items() if not plain(version or "")]:
-        yield Problem("versions", f"It names no {' or '.join(missing)} version. {_AS_WRITTEN}")
+        yield Problem("versions", f"It lacks the version of: {', '.join(missing)}. {_AS_WRITTEN}")
     texts = [note, run.insights, machine.os, machine.cpu, machine.python, machine.driver, *machine.libraries.values()]
     devices = [device for result in run.results for device in result.devices]
     texts += [text for device in devices for text in (device.name, device.vendor, device.architecture)]

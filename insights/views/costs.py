@@ -16,7 +16,8 @@ def cheapest(comparison: Comparison) -> Iterator[Part]:
         if len(costs) > 1:
             (least, best), (more, second) = sorted(costs, key=lambda pair: pair[0])[:2]
             about = "about " * (comparison.approximate(best) or comparison.approximate(second))
-            margin = f"For the same speed, {second.name} costs {about}{more / least - 1:.1%} more."
+            gap = f"{more / least - 1:.1%} more" if more < 2 * least else f"{figure(more / least)} times as much"
+            margin = f"For the same speed, {second.name} costs {about}{gap}."
             yield Paragraph(f"Cheapest to {how} for this work: {best.name}. {margin}", "answer")
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from msgspec import structs
 
@@ -70,6 +71,7 @@ def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> st
     return out.getvalue()
 
 
+@lru_cache(maxsize=1024, typed=True)  # most cells of a large table repeat
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{value:.10g}"

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+
+from msgspec.structs import asdict, astuple
 
 from insights import workloads
 from insights.leaderboard import form, ratings
@@ -12,7 +13,7 @@ from insights.text import count, figure
 from insights.views.document import Grid, Heading, Paragraph, Part
 from insights.views.export import csv_text
 
-COLUMNS = [field.name for field in fields(Standing)]
+COLUMNS = Standing.__struct_fields__
 TITLE = "Insights leaderboard"
 SCORE = "A score is 10 times the images a second at which a device trains ResNet50 on 32-pixel images."
 TIERS = {
@@ -108,7 +109,7 @@ def _family(standings: list[Standing]) -> Grid:
 
 def record(row: Standing) -> dict[str, object]:
     """As JSON gives it."""
-    return {"count": len(row.reports), "machines": len(row.votes), **{name: getattr(row, name) for name in COLUMNS}}
+    return {"count": len(row.reports), "machines": len(row.votes), **asdict(row)}
 
 
 def spreadsheet(standings: Sequence[Standing]) -> str:
@@ -124,8 +125,8 @@ def site(standings: Sequence[Standing], repository: str | None) -> str:
     specs = [spec for spec in workloads.latest().values() if spec.ranked]
     sizes = {row.card: row.memory_gb or 0 for row in standings}
     data = {
-        "columns": (columns := [*COLUMNS, "ranking"]),
-        "rows": [[getattr(row, name) for name in columns] for row in standings],
+        "columns": [*COLUMNS, "ranking"],
+        "rows": [(*astuple(row), row.ranking) for row in standings],
         "ratings": {card: found for card, size in sizes.items() if (found := ratings.rating_of(card, size))},
         "workloads": [(spec.name, mode, spec.usual_batch(mode, False)) for spec in specs for mode in spec.modes],
         "about": {row.ranking: _about(row) for row in standings},

@@ -94,6 +94,7 @@ def test_one_source_gets_no_tf32_warning(compare):
         ("huawei ascend 910 b2", "Ascend910B2"),
         ("m 1", "Apple M1 GPU"),
         ("m1max", "Apple M1 Max GPU"),
+        ("a770 16g", "Intel(R) Arc(TM) A770 Graphics 16GB"),
         ("h20", "NVIDIA H20 96GB"),
         ("4090 48 GB", "NVIDIA vGPU (RTX 4090) 48GB"),
         ("rtx2080ti", "NVIDIA GeForce RTX 2080 Ti 11GB"),
