@@ -57,16 +57,17 @@ def main(arguments: Sequence[str]) -> int:
         data = (site / "leaderboard.json").resolve()
         if raw.is_relative_to(folder.resolve()):  # an earlier build's copies are no submissions
             files = [file for file in files if raw not in (place := file.resolve()).parents and place != data]
-    try:
-        standings, rejected = _collect(files, site and site / RAW)
-    except OSError as problem:
-        raise RunError(f"Cannot write in {site}: {problem.strerror}. Choose another place with -o.") from None
+    standings, rejected, accepted = _collect(files)
     rows = [view.record(row) for row in standings if row.kind != "approximate"]
     document = {"rows": rows, "approximate": [view.record(row) for row in standings if row.kind == "approximate"]}
     if site:
         output.save(site / "index.html", view.site(standings, options.repository or form.repository()))
         output.save(site / "leaderboard.csv", view.spreadsheet(standings))
         save_json(document, site / "leaderboard.json")
+        try:
+            _publish(accepted, site / RAW)
+        except OSError as problem:
+            raise RunError(f"Cannot write in {site}: {problem.strerror}. Choose another place with -o.") from None
     if options.output:
         deliver_document(view.tables(standings), "markdown", site / "leaderboard.md" if site else options.output)
     if options.json:
@@ -79,23 +80,28 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _collect(files: Sequence[Path], raw: Path | None) -> tuple[list[Standing], list[dict[str, object]]]:
-    """The standings and the rejected files. Accepted ones are copied to `raw`, and its stale copies removed."""
-    board, rejected, kept = Board(), [], set()
-    if raw:
-        raw.mkdir(parents=True, exist_ok=True)
+def _collect(files: Sequence[Path]) -> tuple[list[Standing], list[dict[str, object]], dict[str, bytes]]:
+    """The standings, the rejected files, and the accepted ones by their name on the site."""
+    board, rejected, accepted = Board(), [], {}
     for review in submissions.reviews(files, Seen()):
         if review.problems or not review.run:
             rejected.append(review.outcome())
             output.note(f"Rejected {review.path}: {' '.join(problem.message for problem in review.problems)}")
             continue
         name = f"{hashlib.sha256(review.raw).hexdigest()[:16]}.json"
-        kept.add(name)
-        if raw:
-            store.write_bytes(raw / name, review.raw, durable=False)
+        accepted[name] = review.raw
         for result in review.accepted:
             board.add(review.run, result, f"{RAW}/{name}", review.run.note)
-    for stale in set(os.listdir(raw)) - kept if raw else ():
-        if raw and re.fullmatch(r"[0-9a-f]{16}\.json", stale):
+    return board.standings(), rejected, accepted
+
+
+def _publish(accepted: dict[str, bytes], raw: Path) -> None:
+    """A name is its file's digest, so one of the right size is already done. Stale copies are removed."""
+    raw.mkdir(exist_ok=True)
+    sizes = {entry.name: entry.stat().st_size for entry in os.scandir(raw)}
+    for name, content in accepted.items():
+        if sizes.pop(name, None) != len(content):
+            (raw / name).write_bytes(content)
+    for stale in sizes:
+        if re.fullmatch(r"[0-9a-f]{16}\.json", stale):
             (raw / stale).unlink()
-    return board.standings(), rejected

@@ -183,7 +183,7 @@ def _faults(result: Result, check: Check, settings: Settings, limits: Errors) ->
         yield "the loss is not finite"
     if trains and not check.weights_moved:
         yield "the weights did not move"
-    steps = math.ceil(stats.total(result.blocks).count / result.units_per_step)
+    steps = math.ceil(sum(block.count for block in result.blocks) / result.units_per_step)
     if (check.skipped_steps or 0) > MOST_SKIPPED_SHARE * steps:
         yield f"{check.skipped_steps} of {steps} steps skipped"
     comparisons = {"float64": check.reference}
