@@ -71,7 +71,9 @@ function spread(row, top) {
 
 function charts(device) {
   const groups = new Map();
+  const exact = new Set(device.figures.filter((row) => row.kind === "exact").map((row) => row.view));
   for (const row of device.figures) {
+    if (row.kind === "approximate" && exact.has(row.view)) continue; // the real thing has replaced it
     const title = `${row.view.workload.title}, ${row.view.tier}: ${row.view.unit}`;
     groups.set(title, [...(groups.get(title) ?? []), row]);
   }

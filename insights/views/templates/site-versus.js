@@ -29,7 +29,7 @@ const ratiosIn = ([first, ...rows]) => rows.filter((row) => ratio(first, row).ti
 // The view that was asked for comes first, unless it holds no ratio.
 function comparable() {
   const found = [...views.values()].map((view) => ({ view, rows: lineUp(view) })).filter(({ rows }) => rows.filter(Boolean).length > 1);
-  const merit = ({ view, rows }) => (view === state.view && ratiosIn(rows) ? Infinity : ratiosIn(rows));
+  const merit = ({ view, rows }) => (view === state.view && ratiosIn(rows) ? Infinity : 2 * ratiosIn(rows) + (view.dtype === state.view?.dtype));
   return found.sort((a, b) => merit(b) - merit(a));
 }
 
