@@ -28,27 +28,27 @@ class Rating:
 
 
 @cache
-def _table() -> list[tuple[frozenset[str], Rating]]:
-    table = []
+def _table() -> dict[frozenset[str], list[Rating]]:
+    table: dict[frozenset[str], list[Rating]] = {}
     for row in rows("device-ratings.csv"):
         figures = [float(row[name]) if row[name] else None for name in list(Rating.__dataclass_fields__)[1:]]
-        table.append((model_words(row["name"]), Rating(row["name"], *figures)))
+        table.setdefault(model_words(row["name"]), []).append(Rating(row["name"], *figures))
     return table
 
 
-@cache
 def _named(name: str) -> list[Rating]:
     """Every word counts, so a MIG slice or a laptop part finds nothing. A row may leave out a chip's core count."""
-    wanted = model_words(name)
-    found = [rating for words, rating in _table() if words == wanted]
-    return found or [rating for words, rating in _table() if words == model_words(name.partition(" GPU (")[0])]
+    return _table().get(model_words(name)) or _table().get(model_words(name.partition(" GPU (")[0]), [])
 
 
 def rating(device: DeviceInfo) -> Rating | None:
+    return None if device.threads else rating_of(device.name, (device.memory_bytes or 0) / 2**30)
+
+
+def rating_of(name: str, gigabytes: float) -> Rating | None:
     """Its memory tells variants of one name apart, and a share of a card from the whole."""
-    size = (device.memory_bytes or 0) / 2**30
-    found = [each for each in _named(device.name) if not each.memory_gb or 0.85 < size / each.memory_gb < 1.1]
-    return found[0] if len(found) == 1 and not device.threads else None
+    found = [each for each in _named(name) if not each.memory_gb or 0.85 < gigabytes / each.memory_gb < 1.1]
+    return found[0] if len(found) == 1 else None
 
 
 def shares(result: Result) -> tuple[float | None, float | None]:
