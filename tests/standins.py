@@ -192,7 +192,7 @@ def xla(patcher, kind="TPU"):
     memory = {"bytes_used": GIB, "bytes_limit": 16 * GIB, "peak_bytes_used": 2 * GIB}
     vendor.optional(patcher, model, get_memory_info=memory if kind == "TPU" else RuntimeError("not implemented"))
     model.wait_device_ops = lambda: vendor.calls.append(("synchronize",))
-    vendor.patch(patcher, metrics, counter_value=None)
+    vendor.patch(patcher, metrics, counter_value=None, counter_names=[])
     vendor.patch(patcher, runtime, device_type=kind)
     vendor.patch(patcher, switches, set_mat_mul_precision=None)
     vendor.is_reduced = lambda: (("set_mat_mul_precision", "highest") not in vendor.calls,)

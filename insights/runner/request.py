@@ -1,7 +1,7 @@
 """What the user asked for, by flags or keywords, checked as far as that is possible before any device is known."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, get_args
@@ -16,7 +16,7 @@ from insights.workloads.classifiers import classic_images
 from insights.workloads.suites import SUITES
 
 MOST_WORKERS_BY_DEFAULT = 16
-HEALTH_OPTIONS = ("device", "gpu", "huawei", "timeout", "seconds", "output", "node", "resume", "dry_run")
+HEALTH_OPTIONS = ("device", "gpu", "timeout", "seconds", "output", "node", "resume", "dry_run")
 CLASSIC, MACHINES, THERMAL, OUTPUT = "the classic tier", "several machines", "thermal", "output"
 _work, _device, _data = (partial(flag, group=name) for name in ("what to measure", "the device", "real images"))
 _classic, _machines, _thermal, _output = (partial(flag, group=name) for name in (CLASSIC, MACHINES, THERMAL, OUTPUT))
@@ -172,7 +172,8 @@ class Request:
     def flags_besides(self, allowed: Collection[str]) -> list[str]:
         """Those that were given."""
         others = (field for field in fields(Request) if field.metadata and field.name not in allowed)
-        return [field.metadata["names"][0] for field in others if getattr(self, field.name) != field.default]
+        given = replace(self, huawei=False)  # another name for a -d
+        return [field.metadata["names"][0] for field in others if getattr(given, field.name) != field.default]
 
     def require_consistent(self) -> None:
         if self.health and (flags := self.flags_besides(HEALTH_OPTIONS)):

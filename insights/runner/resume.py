@@ -1,7 +1,6 @@
 """What `--resume` requires, so that one file never mixes the figures of different machines or models."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
 from insights import workloads
@@ -18,7 +17,6 @@ _ALLOWED |= {"data", "file_column", "label_column", "split_column", "image_root"
 
 def read(request: Request) -> Run:
     allowed = _ALLOWED | ({"model"} if all(map(names.source, request.model)) else set())
-    request = replace(request, huawei=False)  # another name for a -d
     assert request.resume
     if flags := request.flags_besides(allowed):
         raise UsageError(f"--resume runs the cases that its file lists. Leave out {', '.join(flags)}.")

@@ -30,8 +30,9 @@ def document(run: Run) -> list[Part]:
     elif not run.results:
         parts.append(Heading("This file holds no results that can be shown.", 1))
     return [
-        *parts,
+        *parts[:1],
         *(() if run.verdicts else overview.suite(run)),
+        *parts[1:],
         *overview.sources(run.results),
         *_problems(run),
         Facts(machine(run), "aside"),

@@ -13,7 +13,7 @@ from insights.results.case import Case
 
 LATER = [
     {"tier": "tuned"},
-    {"dtype": "FP8"},
+    {"dtype": "FP4"},
     {"mode": "finetune"},
     {"unit": "furlongs", "workload": "another shape", "blocks": [{"ticks": 3}]},
     {"workload": {"version": 9, "input": [], "parameters": 1}},

@@ -33,7 +33,7 @@ def work(monkeypatch, tmp_path):
             if interrupt_baseline and not task.case.ranks:
                 raise KeyboardInterrupt
             for block in builders.blocks(1000):
-                recording.hear(protocol.Timed(block))
+                recording.hear(protocol.Timed(block, 0.0))
             scaling = SCALING if task.case.ranks else None
             recording.hear(protocol.Finished(replace(builders.result(), case=task.draft.case, scaling=scaling)))
 

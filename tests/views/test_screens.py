@@ -31,9 +31,7 @@ def shown(*results, **changes):
 
 def test_the_score_comes_first_with_what_stands_behind_it():
     text = shown(builders.result(5000, eager_rate=4000.0, peak_memory_bytes=2**31))
-    assert text.startswith("Score 50,000 on Test GPU") and re.match(
-        r"│ Score +│ 50,000 \+/- 0.08%", text.splitlines()[3]
-    )
+    assert text.startswith("Score 50,000 on Test GPU") and re.search(r"─╮\n│ Score +│ 50,000 \+/- 0.08%", text)
     for words in (
         "5,000 images/s, 51.2 ms/step, 38.9 TFLOP/s",
         "2.0 GiB",

@@ -205,6 +205,14 @@ def test_a_block_that_spans_a_suspension_is_no_measurement(monkeypatch, fields):
     assert result.ok == (not fields) and "was suspended" in (result.error or result.warnings[0])
 
 
-def test_unscaled_fp16_is_checked_as_sharply_at_a_large_batch_as_at_a_small_one():
-    small, large = (perform(dtype="FP16-PURE", batch=batch, seconds=0.01).check.reference for batch in (8, 512))
-    assert large.gradients < 2 * small.gradients
+def test_unscaled_fp16_is_checked_with_the_gradient_size_of_a_small_batch(monkeypatch):
+    seen, forward = [], nn.Flatten.forward
+
+    def watched(layer, images):
+        if images.dtype == torch.float16 and images.requires_grad:
+            images.register_hook(lambda gradient: seen.append(float(gradient.abs().float().mean())))
+        return forward(layer, images)
+
+    monkeypatch.setattr(nn.Flatten, "forward", watched)
+    assert perform(dtype="FP16-PURE", batch=64, seconds=0.01).ok
+    assert 4 < seen[-1] / seen[0] < 16  # the checked step's, over a timed one's

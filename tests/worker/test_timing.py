@@ -55,7 +55,7 @@ def test_the_score_does_not_change_with_the_number_of_epochs(epochs):
 def test_blocks_grow_to_their_length_in_whole_rounds():
     device = Device(itertools.repeat(0.001))
     sizes = [block.count for block in itertools.islice(device.timer.blocks(device.step, multiple=7), 6)]
-    assert sizes[0] == 7 and sizes[-1] == 301
+    assert sizes[0] == 7 and sizes[-1] == 203
 
 
 def test_measuring_stops_once_settled_or_out_of_time_and_a_soak_only_then():

@@ -88,7 +88,8 @@ class Serving(Job):
         self.start_reference()
         self._set_up(context.batch)
         context.stage("Running the first steps")
-        self.prefill()
+        if self.timed is self.decode:
+            self.prefill()
         attention = attention_kernel(self.timed)
         self.decoder.rewind()
         compiled = case.tier == "peak" and not self.use_kernels() and self._compile()
@@ -131,7 +132,8 @@ class Serving(Job):
             with tuning.trying(self.context, "graph"):
                 for call in dict.fromkeys([self.prefill, self.timed]):
                     call.capture()
-        self.prefill()
+            self.prefill()
+        self.decoder.rewind()
         self._decoded = 0
 
     def step(self) -> int:
