@@ -15,6 +15,7 @@ from insights.results import stats
 from insights.results.result import Sample, Telemetry
 
 HOST_INTERVAL = 1.0
+POWER_LAG_SECONDS = 1.0  # drivers average over the past second, so the first readings still hold the idle time before
 # The latest reading of each describes the whole span.
 _SETTINGS = (
     "max_clock_mhz",
@@ -55,6 +56,7 @@ class Log:
         self._samples = stats.Series(_merge)
         self._settings: dict[str, Any] = {}
         self._power, self._powers = 0.0, 0
+        self._lagging = True
         self._hottest: float | None = None
         self._others: int | None = None
         self._counter: list[tuple[float, float]] = []  # its first and its latest reading
@@ -80,6 +82,8 @@ class Log:
         )
         self._samples.add(sample)
         if power is not None:
+            if self._lagging and at > POWER_LAG_SECONDS:
+                self._power, self._powers, self._lagging = 0.0, 0, False
             self._power, self._powers = self._power + power, self._powers + 1
         if temperature is not None:
             self._hottest = temperature if self._hottest is None else max(self._hottest, temperature)

@@ -54,3 +54,13 @@ def test_a_power_cap_that_halves_a_small_cards_clock_is_usual():
 def test_a_device_that_waits_for_its_data_may_idle():
     idle, woken = (Reading(clock_mhz=210, max_clock_mhz=3000, utilization_percent=percent) for percent in (4, 90))
     assert warnings(idle, idle, woken) == []
+
+
+def test_the_first_seconds_power_counts_only_if_there_is_no_other():
+    log = Log()
+    for at, watts in ((0.0, 330), (0.5, 470)):
+        log.add(at, Reading(power_w=watts))
+    assert log.summary(0.6).watts == 400
+    for at, watts in ((1.1, 499), (1.6, 501)):
+        log.add(at, Reading(power_w=watts))
+    assert log.summary(2.0).watts == 500
