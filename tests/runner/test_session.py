@@ -11,6 +11,7 @@ from backends.device import Device
 from insights.results import store
 from insights.results.case import Case
 from insights.results.result import Scaling
+from insights.results.saving import Saver
 from insights.runner import protocol
 from insights.runner.request import Request
 from insights.runner.session import Session
@@ -41,7 +42,7 @@ def work(monkeypatch, tmp_path):
         plan = tuple(Case(model="resnet50", batch=batch, ranks=2, notes=("A note.",)) for batch in (8, 32))
         run, path = replace(builders.run(plan=plan), results=()), tmp_path / "run.json"
         devices = [Device("cuda", 0, "Card", "NVIDIA", 2**34, ("FP32",))]
-        session = Session(None, devices, run, path, Progress(io.StringIO()), Request(nnodes=nodes), {})
+        session = Session(None, devices, run, Saver(path), Progress(io.StringIO()), Request(nnodes=nodes), {})
         if interrupt_baseline:
             with pytest.raises(KeyboardInterrupt):
                 session.execute()

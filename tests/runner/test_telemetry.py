@@ -26,7 +26,7 @@ def test_power_far_above_the_limit_is_no_reading(limit):
 
 
 def test_a_boost_above_the_limit_counts_and_a_glitch_does_not():
-    assert summary(*(Reading(power_w=watts, power_limit_w=40) for watts in (38, 600, 62))).watts == 50
+    assert summary(*(Reading(power_w=watts, power_limit_w=40) for watts in (9, 9, 38, 600, 62))).watts == 50
 
 
 def test_memory_errors_are_those_after_the_last_step():
