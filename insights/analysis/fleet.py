@@ -89,7 +89,8 @@ class Census:
         for node in self._nodes.values():
             if node.percent is None and node.status == "ok":
                 node.find("ok", "No other node ran the same work on the same device, so its speed is not judged.")
-            node.warnings = [words for words in node.warnings if words not in node.findings]
+            found = " ".join(node.findings)
+            node.warnings = [words for words in node.warnings if words.removeprefix("The device") not in found]
         nodes = sorted(self._nodes.values(), key=lambda n: (STATUSES.index(n.status), n.percent or 0, n.name))
         return Fleet(nodes, max(0, (expected or 0) - len(nodes)), tolerance)
 

@@ -14,11 +14,11 @@ from insights.leaderboard.ratings import most_gb_per_s, most_tflops
 from insights.results import stats
 from insights.results.key import NONE, SYNTHETIC, Key
 from insights.results.result import Check, Errors, Result, Run, Settings
+from insights.results.stats import FEWEST_SECONDS
 from insights.text import count, figure, plain, shape
 from insights.workloads.classifiers import classic_images
 from insights.workloads.spec import MOST_SKIPPED_SHARE, Spec
 
-FEWEST_SECONDS = 2.0
 MOST_INTERVAL_PERCENT = 3.0
 MOST_CLASSIC_INTERVAL_PERCENT = 25.0  # it has no warm-up and a partial batch, so only a wild run is refused
 MOST_CHARACTERS = 200

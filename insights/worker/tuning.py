@@ -48,7 +48,7 @@ def choose(model: Model, kernels: Kernels | None) -> Recipe:
     case, backend, peak = model.context.case, model.context.backend, model.context.case.tier == "peak"
     graph, images = model.context.replays, model.context.spec.unit == IMAGES
     last = peak and images and backend.channels_last and "channels_last" not in case.without
-    possible = peak and graph and (last or not images) and model.context.has_triton
+    possible = graph and last and model.context.has_triton
     if not possible or "kernels" in case.without:
         kernels = None
     stock = peak and not kernels and not backend.traces

@@ -202,3 +202,15 @@ def test_any_model_trains_with_either_optimiser():
     adamw, sgd = perform(optimizer="adamw", learning_rate=3e-4), perform(**TRAIN | {"optimizer": "sgd"})
     assert adamw.check.reference.update < 1e-3 and sgd.ok
     assert adamw.workload.version is None and sgd.workload.version is None
+
+
+@pytest.mark.parametrize("fields", [TRAIN, DECODE | {"length": 16}])
+def test_peak_is_compiled_and_held_to_the_same_check(monkeypatch, fields):
+    monkeypatch.setattr(torch, "compile", lambda work, **_: work)
+    assert perform(**fields, tier="peak").settings.compiled
+
+    def scaled(output):
+        return (1.1 * output[0], output[1]) if isinstance(output, tuple) else 1.1 * output
+
+    monkeypatch.setattr(torch, "compile", lambda work, **_: lambda *inputs: scaled(work(*inputs)))
+    assert "logits are off" in refused(perform(**fields, tier="peak"))

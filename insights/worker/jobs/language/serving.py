@@ -74,7 +74,7 @@ class Serving(Job):
         self.workload = shape.workload(case.mode, length, case.batch or 1, case.dtype)
         fixed = model_cost.weight_bytes(shape.parameters, case)
         self.cost = model_cost.ModelCost(self.workload, fixed, shape.sequence_bytes(case, length))
-        self.graph, self.kernels = context.replays, False
+        self.graph = context.replays
         self.compiles = "compile" not in case.without and not context.backend.traces
         self._decoded = 0
 
@@ -92,24 +92,19 @@ class Serving(Job):
             self.prefill()
         attention = attention_kernel(self.timed)
         self.decoder.rewind()
-        compiled = case.tier == "peak" and not self.use_kernels() and self._compile()
+        compiled = case.tier == "peak" and self._compile()
         self._capture()
         return Settings(
             arithmetic=context.arithmetic,
             graph=self.graph,
             traced=context.backend.traces,
             compiled=compiled,
-            kernels=self.kernels,
             cast=case.dtype in ("FP16", "BF16"),
-            attention="our own" if self.kernels and case.mode == "decode" else attention,
+            attention=attention,
         )
 
     def start_reference(self) -> None:
         """There is room for the case."""
-
-    def use_kernels(self) -> bool:
-        """Put our own in the timed step, if they can take this case."""
-        return False
 
     def _set_up(self, batch: int) -> None:
         self.decoder = self.make_decoder(batch)
