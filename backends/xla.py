@@ -73,13 +73,13 @@ class Xla(Backend):
 
     def synchronize(self) -> None:
         self._xla.sync()
-        self._model.wait_device_ops()
         if moved := [
             name for name in self._metrics.counter_names() if name.startswith("aten::") and name not in _READS
         ]:
             raise NotImplementedError(
                 f"This device lacks {moved[0]}, and running it on the CPU would lower the figure."
             )
+        self._model.wait_device_ops()
 
     def free_memory(self) -> int | None:
         if self._kind != "TPU":
