@@ -215,4 +215,4 @@ def test_unscaled_fp16_is_checked_with_the_gradient_size_of_a_small_batch(monkey
 
     monkeypatch.setattr(nn.Flatten, "forward", watched)
     assert perform(dtype="FP16-PURE", batch=64, seconds=0.01).ok
-    assert 4 < seen[-1] / seen[0] < 16  # the checked step's, over a timed one's
+    assert 4 < max(seen) / seen[0] < 16  # the checked step's, over a timed one's
