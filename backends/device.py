@@ -24,3 +24,8 @@ class Device:
     # These two find the device's sensors, and never enter a result.
     uuid: str | None = None  # as str(torch's properties.uuid): no "GPU-" prefix
     bus: str | None = None  # PCI address in lower case, as 0000:3b:00.0
+
+    @property
+    def on_cpu(self) -> bool:
+        """The CPU does its work, as itself or as a stand-in."""
+        return self.is_host or bool(self.stand_in)

@@ -10,7 +10,7 @@ from insights.analysis.thermal import late_speed
 from insights.leaderboard import ratings, submissions
 from insights.leaderboard.published import DATA
 from insights.results import stats, store
-from insights.results.case import TEST, Case
+from insights.results.case import SOAKS, TEST, Case
 from insights.results.result import DeviceInfo, Health, Result, Run
 from insights.workloads import hardware
 
@@ -28,7 +28,6 @@ TESTS: dict[str, tuple[str, float | None]] = {
 }
 # Of the rating. Sound devices reach a half to nine tenths by vendor, so only far less convicts one.
 LEAST_SHARES = {"FP16": 0.3, "BF16": 0.3, hardware.BANDWIDTH.name: 0.45}
-_SOAKS = ("sustained", "simultaneous")
 _ORDER = ("faulty", "degraded", "unknown", "healthy")
 
 
@@ -59,7 +58,7 @@ def allowance(result: Result) -> float | None:
 
 def steady_rate(result: Result) -> float:
     assert result.rate
-    return late_speed(result) if result.model == hardware.PRODUCTS.name or result.phase in _SOAKS else result.rate
+    return late_speed(result) if result.model == hardware.PRODUCTS.name or result.phase in SOAKS else result.rate
 
 
 @cache

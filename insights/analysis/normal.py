@@ -1,7 +1,6 @@
 """Is it normal? A ranked result against other machines with the same device."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -37,12 +36,13 @@ def kind(result: Result) -> tuple[object, ...]:
 def peers(
     result: Result, others: Iterable[tuple[Run, Result]], speed: Callable[[Result], float] | None = None
 ) -> Peers | None:
-    wanted, rates = kind(result), defaultdict(list)
+    wanted, rates = kind(result), []
     for run, other in others:
         alike = other.model == result.model and other.blocks != result.blocks and kind(other) == wanted
         if alike and other.rate and not other.host_limited:
-            rates[submissions.machine_of(run, other)].append(speed(other) if speed else other.rate)
-    return Peers(statistics.median(map(statistics.median, rates.values())), len(rates)) if rates else None
+            rates.append((submissions.machine_of(run, other), speed(other) if speed else other.rate))
+    votes = submissions.votes(rates)
+    return Peers(statistics.median(votes), len(votes)) if votes else None
 
 
 def is_ranked(result: Result) -> bool:

@@ -16,6 +16,7 @@ Ingredient = Literal["kernels", "channels_last", "compile", "graph"]  # what a r
 IMAGES = "images"  # the one unit of format 1
 TOKENS, FLOP, BYTES = "tokens", "flop", "bytes"
 SERVING = ("prefill", "decode")  # the modes of a language model that is not being trained
+SOAKS = ("sustained", "simultaneous")  # the phases that run for all their seconds
 TEST = "test"  # the mode of `health`'s own jobs
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)[:-1]  # only `health` has FP8
 INPUTS: dict[str, tuple[int, int]] = {"imagenet": (224, 1000), "cifar10": (32, 10), "cifar100": (32, 100)}
@@ -70,7 +71,7 @@ class Case(Struct, frozen=True, kw_only=True):
     @property
     def is_soak(self) -> bool:
         """It runs for all its seconds, settled or not."""
-        return self.phase in ("sustained", "simultaneous")
+        return self.phase in SOAKS
 
     def __str__(self) -> str:
         alone = f"device {self.devices[0]} " if self.phase in ("cold", "sustained") else ""

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
-from insights.results.case import IMAGES, TEST
+from insights.results.case import IMAGES, SOAKS, TEST
 from insights.results.result import Block, Result
 
 TARGET_PERCENT = 0.5  # a run has settled when its 95% interval is this tight
@@ -49,7 +49,7 @@ def derive(result: Result, score_factor: float | None) -> Result:
     flops, traffic = (workload.flops_per_unit, workload.bytes_per_unit) if workload else (None, None)
     powers = [telemetry.watts for telemetry in result.telemetry if telemetry.watts]
     watts = math.fsum(powers) if len(powers) == len(result.devices) else None
-    soak = result.phase in ("sustained", "simultaneous") or result.mode == TEST
+    soak = result.phase in SOAKS or result.mode == TEST
     fixed_length = soak or bool(result.settings and result.settings.epochs)
     figures: dict[str, Any] = {
         "rate": speed,

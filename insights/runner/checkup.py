@@ -14,7 +14,7 @@ BURN_IN_SECONDS = 20.0
 
 def cases(chosen: Sequence[Device], indices: tuple[int, ...], seconds: float | None) -> Iterator[Case]:
     """Devices take a test side by side, unless they would share a link. Tests that do not apply are left out."""
-    on_host = chosen[0].is_host or bool(chosen[0].stand_in)
+    on_host = chosen[0].on_cpu
     devices = dict(zip(indices, list(chosen) * len(indices) if chosen[0].is_host else chosen, strict=True))
 
     def case(spec: Spec, seconds: float, *places: int, together: bool = False) -> Case:
@@ -26,9 +26,9 @@ def cases(chosen: Sequence[Device], indices: tuple[int, ...], seconds: float | N
         dtype: Precision = next((name for name in SCORE.dtypes if name in device.precisions and not on_host), "FP32")
         score = case(SCORE, 5.0, index, together=True)
         yield replace(score, mode="train", dtype=dtype, batch=SCORE.usual_batch("train", on_host), shrink=True)
-    for dtype in ("BF16", "FP16", "FP8", "TF32", "FP32"):
+    for dtype in hardware.PRECISIONS:
         for index, device in devices.items():
-            if dtype in device.precisions or (dtype == "FP8" and device.fp8):
+            if dtype in hardware.precisions(device):
                 yield replace(case(hardware.PRODUCTS, 1.0 if on_host else 2.4, index, together=True), dtype=dtype)
     for spec in (hardware.BANDWIDTH, hardware.PATTERNS):
         yield from (case(spec, 0.5, index, together=True) for index in indices)

@@ -99,7 +99,7 @@ def plan(
         more = " -gpu all includes the others." if len(devices) > 1 else ""
         notes.append(f"With one device there is no simultaneous phase.{more}")
 
-    on_host = chosen[0].is_host or bool(chosen[0].stand_in)
+    on_host = chosen[0].on_cpu
     size_mb = suite.host_size_mb if on_host else suite.size_mb
     cases: list[Case] = []
     for member in members:
@@ -195,7 +195,7 @@ def _precisions(
         notes = [f"The suite leaves out {', '.join(absent)}, which {device.name} lacks."] if absent else []
         return {name: () for name in listed or real if name in real}, notes
     if not request.dtype:
-        preferred = spec.host_dtypes if device.is_host or device.stand_in else spec.dtypes
+        preferred = spec.host_dtypes if device.on_cpu else spec.dtypes
         usual: Precision = next((name for name in preferred if name in real), "FP32")
         return {usual: ()}, []
     dtypes: dict[Precision, tuple[str, ...]] = {}

@@ -15,8 +15,7 @@ SEARCH_SECONDS = 8.0
 
 def applies(context: Context, result: Result) -> bool:
     """A loader's run has its own diagnosis."""
-    on_host = context.info.is_host or context.info.stand_in
-    return not (on_host or context.case.data or (result.settings and result.settings.graph))
+    return not (context.info.on_cpu or context.case.data or (result.settings and result.settings.graph))
 
 
 def measure(context: Context, result: Result, probe: Work, work_at: Callable[[int], Work | None] | None) -> HostLimit:

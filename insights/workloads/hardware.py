@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from insights.results.case import BYTES, FLOP, TEST
+from backends.device import Device
+from insights.results.case import BYTES, FLOP, TEST, Precision
 from insights.results.result import Errors
 from insights.workloads.spec import Spec
 
@@ -29,3 +30,10 @@ TO_NEXT = replace(BANDWIDTH, name="to-next-device", job=f"{_JOBS}.memory:ToNextD
 ALL_REDUCE = replace(BANDWIDTH, name="all-reduce", job=f"{_JOBS}.memory:AllReduce")
 
 TESTS = {s.name: s for s in (PRODUCTS, BANDWIDTH, FROM_HOST, TO_HOST, TO_NEXT, ALL_REDUCE, PATTERNS, BURN_IN)}
+
+
+PRECISIONS: tuple[Precision, ...] = ("BF16", "FP16", "FP8", "TF32", "FP32")  # in the order of their tests
+
+
+def precisions(device: Device) -> list[Precision]:
+    return [name for name in PRECISIONS if name in device.precisions or (name == "FP8" and device.fp8)]

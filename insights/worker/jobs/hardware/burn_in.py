@@ -19,7 +19,7 @@ from insights.worker.network import Batch, Network
 from insights.worker.reference import ImageReference, NetworkReference
 from insights.worker.repeats import Repeats, describe, wrong_answer
 from insights.worker.step import DTYPES, LOSS_SCALE
-from insights.workloads import SCORE, gpt2
+from insights.workloads import SCORE, gpt2, hardware
 from insights.workloads.spec import Spec
 
 SHARE_SECONDS = 0.05  # of products in each precision, to one training step, which draws less power
@@ -32,16 +32,14 @@ class BurnIn(HardwareJob):
         torch.use_deterministic_algorithms(True, warn_only=True)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         torch.manual_seed(0)
-        on_host = info.is_host or info.stand_in
         images = Network(resnet50(10), SCORE.input, 10)
         with torch.device("meta"):
             text = Gpt2Network(Gpt2(SMALL_GPT2), SMALL_GPT2, SMALL_GPT2.context)
         models: list[tuple[Spec, Network, NetworkReference]] = [
-            (SCORE, images, ImageReference(images, 2 if on_host else 32, training=True)),
-            (gpt2.SPEC, text, Gpt2Reference(text, 2 if on_host else 16)),
+            (SCORE, images, ImageReference(images, 2 if info.on_cpu else 32, training=True)),
+            (gpt2.SPEC, text, Gpt2Reference(text, 2 if info.on_cpu else 16)),
         ]
-        every: tuple[Precision, ...] = ("BF16", "FP16", "FP8", "TF32", "FP32")
-        dtypes = [name for name in every if name in info.precisions or (name == "FP8" and info.fp8)]
+        dtypes = hardware.precisions(info)
         context.stage("Learning whether the device repeats itself")
         self._products = [self._products_in(dtype) for dtype in dtypes]
         self._steps = []
