@@ -55,6 +55,11 @@ def test_backends_never_import_insights():
     assert offenders(lambda place, name: place[0] == "backends" and name[0] == "insights") == []
 
 
+def test_the_layers_that_read_results_import_no_backend():
+    readers = LAYERS[: LAYERS.index("runner")]
+    assert offenders(lambda place, name: place[-2:][0] in readers and name[0] == "backends") == []
+
+
 def test_only_workers_and_vendors_files_import_torch():
     def may(place):
         vendors = {f"{name}.py" for name in (*backends.REGISTRY, "base")}

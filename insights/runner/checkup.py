@@ -28,7 +28,7 @@ def cases(chosen: Sequence[Device], indices: tuple[int, ...], seconds: float | N
         yield replace(score, mode="train", dtype=dtype, batch=SCORE.usual_batch("train", on_host), shrink=True)
     for dtype in hardware.PRECISIONS:
         for index, device in devices.items():
-            if dtype in hardware.precisions(device):
+            if dtype in hardware.precisions(device.precisions, device.fp8):
                 yield replace(case(hardware.PRODUCTS, 1.0 if on_host else 2.4, index, together=True), dtype=dtype)
     for spec in (hardware.BANDWIDTH, hardware.PATTERNS):
         yield from (case(spec, 0.5, index, together=True) for index in indices)

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from backends.device import Device
 from insights.results.case import BYTES, FLOP, TEST, Precision
 from insights.results.result import Errors
 from insights.workloads.spec import Spec
@@ -35,5 +34,5 @@ TESTS = {s.name: s for s in (PRODUCTS, BANDWIDTH, FROM_HOST, TO_HOST, TO_NEXT, A
 PRECISIONS: tuple[Precision, ...] = ("BF16", "FP16", "FP8", "TF32", "FP32")  # in the order of their tests
 
 
-def precisions(device: Device) -> list[Precision]:
-    return [name for name in PRECISIONS if name in device.precisions or (name == "FP8" and device.fp8)]
+def precisions(supported: tuple[str, ...], fp8: str | None) -> list[Precision]:
+    return [name for name in PRECISIONS if name in supported or (name == "FP8" and fp8)]

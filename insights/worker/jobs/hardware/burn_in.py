@@ -39,7 +39,7 @@ class BurnIn(HardwareJob):
             (SCORE, images, ImageReference(images, 2 if info.on_cpu else 32, training=True)),
             (gpt2.SPEC, text, Gpt2Reference(text, 2 if info.on_cpu else 16)),
         ]
-        dtypes = hardware.precisions(info)
+        dtypes = hardware.precisions(info.precisions, info.fp8)
         context.stage("Learning whether the device repeats itself")
         self._products = [self._products_in(dtype) for dtype in dtypes]
         self._steps = []
