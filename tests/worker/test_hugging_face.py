@@ -65,6 +65,11 @@ def test_a_missing_extra_is_named(configured, monkeypatch):
     assert ".[hf]" in configured(LLAMA, action="build").error
 
 
+def test_a_transformers_that_is_too_new_for_this_torch_is_not_taken_for_a_bad_file(configured, monkeypatch):
+    monkeypatch.setattr("transformers.is_torch_available", lambda: False)
+    assert "needs a newer torch" in configured(LLAMA, action="build").error
+
+
 @pytest.fixture
 def hub(tmp_path):
     asked = []

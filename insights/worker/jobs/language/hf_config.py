@@ -26,6 +26,11 @@ def validate(task: Task) -> Finished:
     """Fetches the file if it is neither in a folder nor in the cache."""
     if not find_spec("transformers"):
         raise Failure("error", 'hf: models need the transformers library. Run pip install ".[hf]" in this project.')
+    import transformers
+
+    if not transformers.is_torch_available():
+        versions = f"transformers {transformers.__version__} needs a newer torch than {torch.__version__}"
+        raise Failure("error", f'{versions}. Upgrade torch, or run pip install "transformers<5".')
     name, notes = task.case.model.removeprefix(HUB), []
     if not _local_file(task):
         _fetch(name)
