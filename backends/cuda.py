@@ -66,6 +66,7 @@ class Cuda(Backend):
             default_fp32="TF32-CONV" if capability >= 80 else "FP32",
             architecture=next((name for low, name in reversed(ARCHITECTURES.items()) if capability >= low), None),
             triton=capability >= 80,
+            dependent_launch=capability >= 90,
             fp8="float8_e4m3fn" if capability >= 89 else None,
             unusable=attempt(_missing_kernels, capability),
             **identity(properties),

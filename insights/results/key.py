@@ -110,7 +110,7 @@ class Key(NamedTuple):
             words.append("our kernels" if self.kernels else "torch.compile" if self.compiled else "not compiled")
             if not self.graph:
                 words.append("no graph replay")
-            if not self.channels_last:
+            if not self.channels_last and self.unit == IMAGES:
                 words.append("default layout")
         if self.autotune:
             words.append("autotuned")

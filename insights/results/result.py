@@ -91,6 +91,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     channels_last: bool = False
     compiled: bool = False
     kernels: bool = False  # our own fused ones
+    kernels_need: str | None = None  # why peak ran the stock recipe instead
     cast: bool = False  # the weights themselves are in a precision that is not called PURE
     attention: str | None = None  # the kernel
     optimizer: Optimizer | None = None  # Insights 0.1 left it out, and trained with sgd

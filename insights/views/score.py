@@ -101,7 +101,8 @@ def _details(result: Result) -> Iterator[tuple[str, str]]:
     yield "Workload", _workload(result, result.workload, settings)
     arithmetic = "weights too" if settings.cast else ARITHMETIC[settings.arithmetic]
     yield "Precision", f"{result.dtype} ({arithmetic}{', loss scaling' if settings.scaler else ''})"
-    yield "Tier", f"{result.tier} ({TIERS[result.tier]}): {', '.join(_recipe(settings))}"
+    stock = f". This is the stock recipe: our kernels need {settings.kernels_need}" * bool(settings.kernels_need)
+    yield "Tier", f"{result.tier} ({TIERS[result.tier]}): {', '.join(_recipe(settings))}{stock}"
     if settings.attention:
         yield "Attention", f"{settings.attention} kernel"
     seconds = stats.total(result.blocks).seconds

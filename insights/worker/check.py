@@ -59,7 +59,7 @@ def verify(job: Job) -> Errors | None:
     errors = compare(job.observe(), exact)
     strict, reduced = context.spec.tolerances.get("FP32"), context.spec.tolerances.get("TF32")
     if problem := errors.excess(context.tolerances):
-        fix = "Suspect the driver, an overclock or the card"
+        fix = "Try --tier base" if context.case.tier == "peak" else "Suspect the driver, an overclock or the card"
         if context.arithmetic == "FP32" and reduced and context.tolerances.logits < errors.logits < reduced.logits:
             fix = "Its FP32 looks reduced to TF32"
         message = f"Wrong arithmetic: against float64, {problem}. {fix}; try another -dt to narrow it down."

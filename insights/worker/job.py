@@ -1,8 +1,9 @@
 """A workload's half in the worker. It needs four methods; the others have defaults."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
@@ -49,6 +50,10 @@ class Job(ABC):
     def validate(cls, task: Task) -> Finished:
         """For a spec `from_file`: raise Failure for a mistake in it, before any case runs, or give its digest."""
         return Finished()
+
+    def kernels(self) -> Callable[[Any], Any] | str:
+        """Our own for the peak tier, or what they would need in order to take this case."""
+        return "one of the models in docs/kernels.md"
 
     def prepare(self) -> Settings:
         """Get ready to step, and say how."""

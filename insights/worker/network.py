@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
-from torchvision.models.resnet import BasicBlock, Bottleneck
 
 from insights.worker.failure import Failure
 
@@ -109,5 +108,6 @@ class Network:
 def condition(module: nn.Module) -> None:
     """At its default initialisation a ResNet amplifies rounding until correct FP16 gradients are 63% off."""
     for block in module.modules():
-        if isinstance(block, Bottleneck | BasicBlock):
-            (block.bn3 if isinstance(block, Bottleneck) else block.bn2).weight.fill_(LAST_GAIN)
+        last = getattr(block, {"Bottleneck": "bn3", "BasicBlock": "bn2"}.get(type(block).__name__, ""), None)
+        if isinstance(last, _BatchNorm) and last.affine:  # timm starts it at 0, which would hide the block from a check
+            last.weight.fill_(LAST_GAIN)

@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from msgspec.structs import replace
-from torch import nn
 
+from backends.base import torch_at_least
 from insights.results.case import IMAGES, Ingredient
 from insights.results.result import Check, Errors
 from insights.runner import protocol
@@ -20,7 +21,7 @@ from insights.worker.network import Batch, condition
 from insights.worker.observe import observe, snapshot
 from insights.worker.step import Step
 
-Kernels = Callable[[nn.Module], nn.Module]  # gives a module that runs a model's own weights on our kernels
+Kernels = Callable[[Any], Any]  # from a module or a decoder, what runs its own weights on our kernels
 
 STAGES: dict[Ingredient, str] = {
     "kernels": "Compiling the fused kernels",
@@ -44,17 +45,25 @@ class Recipe:
         return self.channels_last or self.compiled or self.kernels is not None
 
 
+def usable(context: Context, offered: Kernels | str) -> tuple[Kernels | None, str | None]:
+    """Our kernels, or what they would need. A job offers the one or the other."""
+    if context.case.tier != "peak" or "kernels" in context.case.without:
+        return None, None
+    if isinstance(offered, str):
+        return None, offered
+    if not (context.has_triton and torch_at_least(2, 8)):
+        return None, "a GPU that Triton supports, and torch 2.8"
+    return (offered, None) if context.replays else (None, "graph replay, on one device")
+
+
 def choose(model: Model, kernels: Kernels | None) -> Recipe:
-    case, backend, peak = model.context.case, model.context.backend, model.context.case.tier == "peak"
-    graph, images = model.context.replays, model.context.spec.unit == IMAGES
-    last = peak and images and backend.channels_last and "channels_last" not in case.without
-    possible = graph and last and model.context.has_triton
-    if not possible or "kernels" in case.without:
-        kernels = None
-    stock = peak and not kernels and not backend.traces
-    # Beside our kernels, autotuning gains 2% for seconds of set-up and a less repeatable score, so it waits for -cudnn.
-    autotune = backend.autotunes and (case.autotune or (stock and images))
-    return Recipe(graph, last, stock and "compile" not in case.without, kernels, autotune)
+    case, backend, spec = model.context.case, model.context.backend, model.context.spec
+    tuned_images = case.tier == "peak" and spec.unit == IMAGES
+    last = tuned_images and backend.channels_last and "channels_last" not in case.without
+    compiled = case.tier == "peak" and not kernels and not backend.traces and "compile" not in case.without
+    # Beside our kernels, autotuning gains the score 2% and makes it less repeatable, so there it waits for -cudnn.
+    autotune = backend.autotunes and (case.autotune or (tuned_images and not (kernels and spec.version)))
+    return Recipe(model.context.replays, last, compiled, kernels, autotune)
 
 
 @contextlib.contextmanager

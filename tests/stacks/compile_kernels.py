@@ -2,7 +2,7 @@
 
     python -m tests.stacks.compile_kernels [TARGET...]
 
-A family of kernels is a function in FAMILIES. It takes a step on meta tensors, passing each launch to `launch`.
+A family of kernels is a function in FAMILIES. It takes a step on meta tensors.
 """
 
 import os
@@ -10,12 +10,14 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from multiprocessing import get_context
+from unittest import mock
 
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
 from backends import host
+from insights import workloads
 
 KIB = 1024
 
@@ -40,26 +42,34 @@ GPUS = {
 }
 
 
-def resnet(launch, gpu, dtype):
+def resnet(gpu, dtype):
     from insights.worker.jobs.vision import resnet50
-    from insights.worker.kernels.resnet.launch import Launcher
-    from insights.worker.kernels.resnet.tiles import Limits
-    from insights.worker.kernels.resnet.trunk import Pass
+    from insights.worker.kernels.resnet.trunk import FusedResNet
 
-    class Diverted(Launcher):
-        def __call__(self, kernel, grid, *args, **options):
-            launch(kernel, *args, **options)
+    fused = FusedResNet(resnet50(10).to(memory_format=torch.channels_last), dtype)
+    fused.backward_pass(fused.forward_pass(torch.empty(256, 3, 32, 32)))
 
-    launcher = Diverted(torch.device("cpu"), dtype)  # on which it opens no stream
-    launcher.device, launcher.limits = torch.device("meta"), Limits(gpu.processors, gpu.shared_bytes, dtype.itemsize)
-    with torch.device("meta"), torch.no_grad():
-        model = resnet50(10).to(memory_format=torch.channels_last)
-        step = Pass(launcher, model, [*model.layer1, *model.layer2, *model.layer3, *model.layer4])
-        step.backward(step.forward(torch.empty(256, 3, 32, 32)))
+
+def gpt2(gpu, dtype):
+    from insights.worker.jobs.language.gpt2 import Gpt2
+    from insights.worker.kernels.gpt2.passes import FusedGpt2
+
+    fused = FusedGpt2(Gpt2(workloads.gpt2.shape(layers=1)), dtype)
+    fused.backward_pass(fused.forward_pass(*torch.empty(2, 16, 1024, dtype=torch.int64)))
+
+
+def llama(gpu, dtype):
+    from insights.worker.jobs.language.llama import Llama, LlamaDecoder
+    from insights.worker.kernels.llama.decode import FusedDecoding
+
+    shape = workloads.llama.shape(layers=1)
+    early = gpu.target.backend == "cuda" and gpu.target.arch >= 90
+    FusedDecoding(LlamaDecoder(Llama(shape).to(dtype), shape, 1, 512), early=early)()
 
 
 # With the types that each computes in. float32 means TF32.
-FAMILIES = {resnet: (torch.float16, torch.bfloat16, torch.float32)}
+HALVES = (torch.float16, torch.bfloat16)
+FAMILIES = {resnet: (*HALVES, torch.float32), gpt2: HALVES, llama: HALVES}
 
 
 class AbsentDriver:
@@ -78,23 +88,31 @@ class AbsentDriver:
         return 0
 
 
-def shared_memory(family, gpu, dtype):
-    """The bytes that each variant of the family's kernels takes."""
+def compiled(family, gpu, dtype):
+    """Each variant of the family's kernels."""
+    from insights.worker.kernels.launch import Launcher, Limits
+
     variants = {}
 
-    def launch(kernel, *args, **options):
-        args = [arg.dtype if isinstance(arg, torch.Tensor) else arg for arg in args]
-        compiled = kernel.warmup(*args, grid=(1,), **options)
-        variants[f"{kernel.__name__} {options} {compiled.hash[:8]}"] = compiled.metadata.shared
+    def set_up(self, device, dtype):
+        on_cpu(self, torch.device("cpu"), dtype)  # where it opens no stream
+        self.device, self.limits = device, Limits(gpu.processors, gpu.shared_bytes, dtype.itemsize)
 
+    def launch(self, kernel, grid, *args, **options):
+        args = [arg.dtype if isinstance(arg, torch.Tensor) else arg for arg in args]
+        variant = kernel.warmup(*args, grid=(1,), **options)
+        variants[f"{kernel.__name__} {options} {variant.hash[:8]}"] = variant
+
+    on_cpu = Launcher.__init__
     triton.runtime.driver.set_active(AbsentDriver(gpu.target))
-    family(launch, gpu, dtype)
+    with mock.patch.multiple(Launcher, __init__=set_up, __call__=launch), torch.device("meta"), torch.no_grad():
+        family(gpu, dtype)
     return variants
 
 
 def fits(name, family, dtype):
     gpu = GPUS[name]
-    variants = shared_memory(family, gpu, dtype)
+    variants = {variant: kernel.metadata.shared for variant, kernel in compiled(family, gpu, dtype).items()}
     excess = {variant: size for variant, size in variants.items() if size > gpu.shared_bytes}
     most = max(variants.values())
     print(f"{name} {family.__name__} {dtype}: {len(variants)} variants, at most {most} of {gpu.shared_bytes} bytes")

@@ -33,10 +33,6 @@ class ModelJob(Job):
     def build(cls, task: Task) -> Network:
         """On the CPU, in FP32."""
 
-    def kernels(self) -> tuning.Kernels | None:
-        """Our own, if they can take this case."""
-        return None
-
     def cost(self, network: Network) -> model_cost.ModelCost:
         return model_cost.model_cost(network, self.context.case)
 
@@ -72,7 +68,8 @@ class ModelJob(Job):
         model.place()
         self.placed()
         self._second_batch = extras.second_batch(model, self._await_reference) if case.phase == "cold" else None
-        self._recipe = recipe = tuning.choose(model, self.kernels())
+        kernels, need = tuning.usable(context, self.kernels())
+        self._recipe = recipe = tuning.choose(model, kernels)
         self._step, self._replay = tuning.prepare(model, recipe)
         self._step.require_autocast()
         self._await_reference()
@@ -83,7 +80,8 @@ class ModelJob(Job):
             autotune=recipe.autotune,
             channels_last=recipe.channels_last,
             compiled=recipe.compiled,
-            kernels=recipe.kernels is not None,
+            kernels=kernels is not None,
+            kernels_need=need,
             optimizer=case.optimizer if model.training else None,
             fused_optimizer=model.fused,
             scaler=model.scaled,

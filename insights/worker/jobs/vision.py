@@ -9,7 +9,7 @@ from torch import nn
 from insights.results.case import INPUTS, value_bytes
 from insights.runner.protocol import Task
 from insights.worker.jobs.model import ModelJob
-from insights.worker.kernels.resnet import fuse
+from insights.worker.kernels.resnet import structure
 from insights.worker.model_cost import ModelCost, weight_bytes
 from insights.worker.network import Network
 from insights.worker.step import DTYPES
@@ -43,7 +43,22 @@ def resnet50(classes: int) -> nn.Module:
     return model
 
 
-class ResNet50(ModelJob):
+class Classifier(ModelJob):
+    def kernels(self) -> Kernels | str:
+        case = self.context.case
+        if lack := structure.lack(self.model.network.module):
+            return lack
+        if case.mode != "train" or case.freeze or case.dtype not in ("FP16", "BF16", "TF32"):
+            return "training of every layer in FP16, BF16 or TF32"
+        return self._fuse
+
+    def _fuse(self, module: nn.Module) -> nn.Module:
+        from insights.worker.kernels.resnet.trunk import FusedResNet
+
+        return FusedResNet(module, DTYPES.get(self.context.case.dtype, torch.float32))
+
+
+class ResNet50(Classifier):
     @classmethod
     def build(cls, task: Task) -> Network:
         return Network(resnet50(10), task.spec.input, 10)
@@ -54,12 +69,6 @@ class ResNet50(ModelJob):
         if not spec.defines(case):
             return super().cost(network)
         return ModelCost(spec.workload, weight_bytes(spec.parameters, case), KEPT_VALUES * value_bytes(case.dtype))
-
-    def kernels(self) -> Kernels | None:
-        case = self.context.case
-        if self.context.spec.defines(case) and case.dtype in ("FP16", "BF16", "TF32"):
-            return lambda module: fuse(module, DTYPES.get(case.dtype, torch.float32))
-        return None
 
 
 class Cnn(ModelJob):
@@ -73,7 +82,7 @@ class Cnn(ModelJob):
         return Network(nn.Sequential(*layers), task.spec.input, classes)
 
 
-class Torchvision(ModelJob):
+class Torchvision(Classifier):
     @classmethod
     def build(cls, task: Task) -> Network:
         name, (side, classes) = task.case.model.partition(":")[2], _wanted(task, 1000)
@@ -85,7 +94,7 @@ class Torchvision(ModelJob):
         return Network(module, (3, side, side), classes)
 
 
-class Timm(ModelJob):
+class Timm(Classifier):
     @classmethod
     def build(cls, task: Task) -> Network:
         import timm

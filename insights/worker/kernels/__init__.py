@@ -1,1 +1,1 @@
-"""Our own Triton kernels, a folder a model family."""
+"""Our Triton kernels, a folder a model family. docs/kernels.md explains them."""

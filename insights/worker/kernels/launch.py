@@ -1,6 +1,6 @@
 """How work reaches the device: kernel launches, zeroed scratch memory, a second stream and parallel compilation."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,16 +8,27 @@ from typing import Any, Generic, TypeVar
 
 import torch
 import triton
+import triton.language as tl
 from torch import Tensor
-
-from .common import COPIES
-from .tiles import Limits
 
 T = TypeVar("T")
 
 _SCRATCH_BYTES = 16 << 20
 _ALIGNMENT = 256
 _COMPILER_THREADS = 16
+
+
+@triton.jit
+def at(matrix, first, rows, columns, width):
+    """Pointers to a tile of a row-major matrix. Only the first row's offset can exceed 32 bits."""
+    return matrix + tl.cast(first, tl.int64) * width + (rows[:, None] * width + columns[None, :])
+
+
+@dataclass(frozen=True)
+class Limits:
+    processors: int
+    shared_bytes: int
+    item_bytes: int
 
 
 @dataclass
@@ -89,8 +100,13 @@ class Launcher:
         piece, self._scratch = self._scratch[:size], self._scratch[padded:]
         return piece.view(dtype).view(shape)
 
-    def sums(self, channels: int) -> Tensor:
-        return self.zeros(COPIES.value, 2, channels, dtype=torch.float64)
+    def cast(self, masters: Sequence[Tensor]) -> list[Tensor]:
+        """This step's weights in the compute type, in a few launches."""
+        if self.dtype == torch.float32:
+            return list(masters)
+        weights = [torch.empty_like(master, dtype=self.dtype) for master in masters]
+        torch._foreach_copy_(weights, list(masters))
+        return weights
 
     def begin(self) -> None:
         """Start a pass. Zeros left from an earlier one would not be cleared again when a graph is replayed."""

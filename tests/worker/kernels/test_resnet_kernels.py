@@ -1,43 +1,27 @@
-"""The fused kernels against PyTorch's own layers in float64: on the GPU if there is one, else in Triton's interpreter.
-
-Triton reads TRITON_INTERPRET when it is first imported, so the kernels run in a process of their own.
-"""
+"""A ResNet on our kernels against PyTorch's own layers in float64."""
 
 import copy
-import importlib.util
-import multiprocessing
-import sys
-from concurrent.futures import ProcessPoolExecutor
-from types import SimpleNamespace
 
 import pytest
+import timm
 import torch
+import torchvision
+from interpreting import BF16, DEVICE, GPU, error, peak
 from torch import nn
 
-pytestmark = pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="Triton is not installed")
+from insights.datasets import open_dataset
+from insights.results.case import Loading
+from insights.worker.kernels.resnet import structure
 
-GPU = torch.cuda.is_available()
-DEVICE = torch.device("cuda", 0) if GPU else torch.device("cpu")
 # On a GPU, FP32 products are TF32, and a few flipped ReLUs dominate the gradients' error.
 VALUES, GRADIENTS = (3e-3, 0.15) if GPU else (2e-5, 2e-4)
 
 
-def release(package):
-    return tuple(int(part) for part in importlib.import_module(package).__version__.split(".")[:2])
+def fuse(model, dtype):
+    from insights.worker.kernels.resnet.trunk import FusedResNet
 
-
-@pytest.fixture(scope="module")
-def run():
-    if release("triton") < (3, 4):
-        pytest.skip("the kernels need Triton 3.4")
-    if not GPU and release("triton") < (3, 7) and release("numpy") >= (2, 4):
-        pytest.skip("this Triton's interpreter needs NumPy below 2.4")
-    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("TRITON_INTERPRET", "0" if GPU else "1")
-            patch.setenv("OMP_NUM_THREADS", "1")
-            pool.submit(int).result()
-        yield lambda function, *args, **options: pool.submit(function, *args, **options).result()
+    assert structure.lack(model) is None
+    return FusedResNet(model, dtype)
 
 
 def tiny_resnet():
@@ -66,8 +50,14 @@ def tiny_resnet():
     return model.to(DEVICE, memory_format=torch.channels_last)
 
 
-def error(value, reference):
-    return ((value.cpu().double() - reference).norm() / reference.norm()).item()
+def tiny_timm_resnet(*_, num_classes=10, **__):
+    """With the usual stem: a 7x7 convolution and a max-pool."""
+    torch.manual_seed(0)
+    model = timm.models.ResNet(timm.models.resnet.Bottleneck, (1,) * 4, num_classes, zero_init_last=False)
+    model.layer1[0] = timm.models.resnet.Bottleneck(64, 16)
+    model.layer2, model.layer3, model.layer4 = nn.Sequential(), nn.Sequential(), nn.Sequential()
+    model.fc = nn.Linear(64, num_classes)
+    return model
 
 
 def step(model, images, dtype, scale=1.0):
@@ -79,13 +69,12 @@ def step(model, images, dtype, scale=1.0):
     return logits.detach()
 
 
-def step_errors(batch, size, dtype=torch.float32, scale=1.0, offset=0.0, steps=1):
+def step_errors(batch, size, dtype=torch.float32, scale=1.0, offset=0.0, steps=1, build=tiny_resnet):
     """The relative errors of the logits, of the worst gradient and of the worst buffer."""
-    from insights.worker.kernels.resnet import fuse
-
-    model = tiny_resnet()
-    model.layer2[0].bn2.bias.data += offset
-    model.layer1[1].bn3.bias.data += offset
+    model = build().to(DEVICE, memory_format=torch.channels_last)
+    if offset:
+        model.layer2[0].bn2.bias.data += offset
+        model.layer1[1].bn3.bias.data += offset
     reference, fused = copy.deepcopy(model).cpu().double(), fuse(model, dtype)
     for _ in range(steps):
         for ours, theirs in zip(model.parameters(), reference.parameters(), strict=True):
@@ -102,8 +91,8 @@ def step_errors(batch, size, dtype=torch.float32, scale=1.0, offset=0.0, steps=1
 
 def norm_errors(rows, mean, from_product):
     """One BatchNorm + ReLU alone: the errors of its output, running variance and three gradients."""
+    from insights.worker.kernels.launch import Launcher
     from insights.worker.kernels.resnet import conv, norm
-    from insights.worker.kernels.resnet.launch import Launcher
 
     torch.manual_seed(0)
     launch, layer = Launcher(DEVICE, torch.float32), nn.BatchNorm2d(32, momentum=1.0).to(DEVICE)
@@ -126,20 +115,16 @@ def norm_errors(rows, mean, from_product):
 
 
 def stem_gradient_is_finite(scale):
-    from insights.worker.kernels.resnet import fuse
-
     model = tiny_resnet()
     step(fuse(model, torch.float16), torch.randn(2, 3, 4, 4, device=DEVICE), torch.float16, scale)
     return model.conv1.weight.grad.isfinite().all().item()
 
 
-def fuse_changed(path, value):
-    from insights.worker.kernels.resnet import fuse
-
-    model = tiny_resnet()
-    parent, _, name = path.rpartition(".")
-    setattr(model.get_submodule(parent), name, value)
-    fuse(model, torch.float32)(torch.randn(2, 3, 4, 4, device=DEVICE))
+def misuse(how):
+    fused, images = fuse(tiny_resnet(), torch.float32), torch.randn(2, 3, 2, 2, device=DEVICE)
+    first = fused.train(how != "evaluate")(images)
+    fused(images)
+    first.sum().backward()
 
 
 @pytest.mark.parametrize("from_product", [False, True])
@@ -163,15 +148,19 @@ def test_steps_match_pytorch_at_odd_sizes_while_the_weights_change(run, batch, s
     assert buffers < VALUES
 
 
+def test_the_usual_stem_matches_pytorch_at_odd_sizes(run):
+    logits, gradients, buffers = run(step_errors, 3, (13, 18), build=tiny_timm_resnet)
+    assert max(logits, buffers) < VALUES
+    assert gradients < GRADIENTS
+
+
 def test_folded_statistics_stay_accurate_when_their_inputs_have_a_large_mean(run):
     logits, _, buffers = run(step_errors, 3, (6, 6), offset=300.0)
     assert max(logits, buffers) < (0.1 if GPU else 2e-4)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 4e-3), (torch.bfloat16, 3e-2)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 4e-3), BF16])
 def test_a_half_precision_step_matches_pytorch_under_loss_scaling(run, dtype, tolerance):
-    if dtype == torch.bfloat16 and not (GPU and torch.cuda.is_bf16_supported(including_emulation=False)):
-        pytest.skip("BF16 products need a GPU that has them")
     logits, gradients, buffers = run(step_errors, 3, (7, 7), dtype, scale=1024.0)
     assert max(logits, buffers) < tolerance
     assert gradients < 2.5 * tolerance**0.5  # the share of flipped ReLUs grows with the rounding error
@@ -182,23 +171,37 @@ def test_an_overflow_reaches_the_gradients_for_the_scaler_to_see(run):
     assert not run(stem_gradient_is_finite, 1e7)
 
 
+@pytest.mark.parametrize(("how", "reason"), [("evaluate", "train only"), ("twice", "latest forward pass")])
+def test_a_use_that_the_kernels_would_get_wrong_is_refused(run, how, reason):
+    with pytest.raises((ValueError, RuntimeError), match=reason):
+        run(misuse, how)
+
+
 @pytest.mark.parametrize(
-    ("path", "value", "reason"),
+    ("name", "lack"),
     [
-        ("maxpool", nn.MaxPool2d(2), "max-pooling"),
-        ("layer1.0.conv2.groups", 2, "groups"),
-        ("bn1.momentum", None, "momentum"),
-        ("training", False, "train only"),
+        *((f"{library}:resnet{depth}", None) for library in ("torchvision", "timm") for depth in (50, 101, 152)),
+        ("torchvision:wide_resnet50_2", None),
+        ("torchvision:resnet18", "bottleneck"),
+        ("torchvision:vgg11", "bottleneck"),
+        ("torchvision:resnext50_32x4d", "groups"),
+        *((f"timm:{name}", "without") for name in ("resnet50d", "seresnet50", "resnetblur50", "resnet50_gn")),
     ],
 )
-def test_a_model_that_the_kernels_would_get_wrong_is_refused(run, path, value, reason):
-    with pytest.raises(ValueError, match=reason):
-        run(fuse_changed, path, value)
+def test_models_are_taken_by_their_structure(name, lack):
+    library, _, name = name.partition(":")
+    with torch.device("meta"):
+        found = structure.lack((timm.create_model if library == "timm" else torchvision.models.get_model)(name))
+    assert found is None if lack is None else lack in found
 
 
-def test_an_old_triton_is_named_with_the_fix(monkeypatch):
-    from insights.worker.kernels.resnet import fuse
-
-    monkeypatch.setitem(sys.modules, "triton", SimpleNamespace(__version__="3.0.0"))
-    with pytest.raises(ImportError, match=r"this is 3\.0\.0\. Install torch 2\.8"):
-        fuse(nn.Identity(), torch.float16)
+def test_peak_trains_on_the_kernels_with_momentum_and_real_images(run, photos):
+    for folder in (photos / "train").iterdir():
+        for file in list(folder.iterdir())[1:]:
+            file.unlink()
+    fields = {"model": "timm:resnet50", "input": "cifar10", "batch": 2, "momentum": 0.9, "epochs": 1, "diagnose": False}
+    data = {"dataset": open_dataset(photos), "data": Loading(name="photos", workers=0)}
+    result = run(peak, None, [("timm.create_model", tiny_timm_resnet)], **fields, **data)
+    assert result.ok, result.error
+    assert result.settings.kernels and result.check.replay.gradients < 0.1
+    assert sum(block.count for block in result.blocks) == 3 and result.epoch.validation_accuracy is not None

@@ -12,6 +12,8 @@ from insights.worker.jobs.language import seeded
 from insights.worker.jobs.language.training import LanguageNetwork, LanguageTraining, kept, next_token_loss
 from insights.worker.network import Batch, Network
 from insights.worker.reference import NetworkReference
+from insights.worker.step import DTYPES
+from insights.worker.tuning import Kernels
 from insights.workloads.transformer import Shape
 
 CHUNK = 128  # tokens whose float64 logits exist at a time
@@ -73,6 +75,14 @@ class Gpt2Training(LanguageTraining):
     def make_reference(self, batch: int) -> NetworkReference:
         assert isinstance(self.model.network, LanguageNetwork)
         return Gpt2Reference(self.model.network, batch)
+
+    def kernels(self) -> Kernels | str:
+        return self._fuse if self.context.case.dtype in ("FP16", "BF16") else "FP16 or BF16"
+
+    def _fuse(self, module: nn.Module) -> nn.Module:
+        from insights.worker.kernels.gpt2.passes import FusedGpt2
+
+        return FusedGpt2(module, DTYPES[self.context.case.dtype])
 
 
 class Gpt2Reference(NetworkReference):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -14,12 +15,14 @@ from insights.worker.job import Observation
 from insights.worker.jobs.language import seeded
 from insights.worker.jobs.language.serving import Decoder, Serving
 from insights.worker.reference import Reference, start_early
+from insights.worker.tuning import Kernels
 from insights.workloads.llama import EPSILON, ROTARY_BASE
 from insights.workloads.transformer import GENERATED, Shape
 
 POISON = 1000.0  # fills the cache before the check, so that reading one entry too many or a stale one is no small error
 EARLY = (2, 3, 4)  # positions that are decoded too: among hundreds of entries, one too few is lost in the rounding
 CHECKED = 16  # rows of a batch, at most, beyond which only some of the logits are compared
+LONGEST_FUSED = 4096  # one program of our kernels joins all parts of the cache
 
 
 def angles(positions: Tensor, head: int) -> Tensor:
@@ -177,6 +180,17 @@ class LlamaServing(Serving):
 
     def make_decoder(self, batch: int) -> Decoder:
         return LlamaDecoder(self.model, self.shape, batch, self.length)
+
+    def kernels(self) -> Kernels | str:
+        case = self.context.case
+        if (case.mode, case.batch, self.dtype.itemsize) == ("decode", 1, 2) and self.length <= LONGEST_FUSED:
+            return self._fuse
+        return f"decoding at batch 1 in FP16 or BF16, after at most {LONGEST_FUSED:,} tokens"
+
+    def _fuse(self, decoder: LlamaDecoder) -> Callable[[], Tensor]:
+        from insights.worker.kernels.llama.decode import FusedDecoding
+
+        return FusedDecoding(decoder, early=self.context.info.dependent_launch)
 
     def start_reference(self) -> None:
         self._checked_tokens = GENERATED if self.context.case.mode == "decode" else 1

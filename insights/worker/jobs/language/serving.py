@@ -92,13 +92,20 @@ class Serving(Job):
             self.prefill()
         attention = attention_kernel(self.timed)
         self.decoder.rewind()
-        compiled = case.tier == "peak" and self._compile()
+        kernels, need = tuning.usable(context, self.kernels())
+        if kernels:
+            with tuning.trying(context, "kernels"):
+                self.timed.work, attention = kernels(self.decoder), "our own"
+                self.timed()
+        compiled = case.tier == "peak" and not kernels and self._compile()
         self._capture()
         return Settings(
             arithmetic=context.arithmetic,
             graph=self.graph,
             traced=context.backend.traces,
             compiled=compiled,
+            kernels=kernels is not None,
+            kernels_need=need,
             cast=case.dtype in ("FP16", "BF16"),
             attention=attention,
         )

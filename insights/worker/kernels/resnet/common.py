@@ -1,10 +1,10 @@
-"""Pieces that several kernels share: addressing, rounding and per-channel sums."""
+"""Pieces that the ResNet kernels share: rounding and per-channel sums."""
 
-# Triton reads annotations as part of a kernel's signature, so kernels carry only its own.
-# mypy: allow-untyped-defs, allow-incomplete-defs
-
+import torch
 import triton
 import triton.language as tl
+
+from insights.worker.kernels.launch import Launcher
 
 # Per-channel sums are FP64 arrays [COPIES, 2, channels] that programs add to atomically, so that no launch is needed
 # to finish a reduction. The copies spread the contention.
@@ -13,10 +13,8 @@ COPIES = tl.constexpr(4)
 _TRUNCATING_PRODUCTS = tl.constexpr(not triton.knobs.runtime.interpret)
 
 
-@triton.jit
-def at(matrix, first, rows, columns, width):
-    """Pointers to a tile of a row-major matrix. Only the first row's offset can exceed 32 bits."""
-    return matrix + tl.cast(first, tl.int64) * width + (rows[:, None] * width + columns[None, :])
+def new_sums(launch: Launcher, channels: int) -> torch.Tensor:
+    return launch.zeros(COPIES.value, 2, channels, dtype=torch.float64)
 
 
 @triton.jit

@@ -4,9 +4,6 @@
 then owns few channels and many rows, which makes per-channel sums and constants cheap.
 """
 
-# Triton reads annotations as part of a kernel's signature, so kernels carry only its own.
-# mypy: allow-untyped-defs, allow-incomplete-defs
-
 import math
 from typing import Any
 
@@ -15,10 +12,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from insights.worker.kernels.launch import Launcher
+
 from . import tiles
-from .common import add_moments, add_sum, read_table, relu
+from .common import add_moments, add_sum, new_sums, read_table, relu
 from .fold import Feedback, Folded
-from .launch import Launcher
 from .norm import through_relu
 
 _LARGEST_TILE = 256  # in rows; masks are padded to it
@@ -158,7 +156,7 @@ def _for_backward(weight: Tensor) -> tuple[Tensor, bool]:
 
 def squeeze(launch: Launcher, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """x @ weight^T and its moments."""
-    y, sums = launch.empty(len(x), len(weight)), launch.sums(len(weight))
+    y, sums = launch.empty(len(x), len(weight)), new_sums(launch, len(weight))
     _tiled(launch, _squeeze, "squeeze", y, x.shape[1], x, weight, y, sums, *y.shape, x.shape[1])
     return y, sums
 
@@ -186,7 +184,7 @@ def expand_backward(
 ) -> tuple[Tensor, Tensor | None]:
     """The gradient of a folded convolution's input. If that is relu(norm(y)), also that BatchNorm's reduction."""
     out = torch.empty_like(folded.inputs)
-    sums = None if y is None else launch.sums(out.shape[1])
+    sums = None if y is None else new_sums(launch, out.shape[1])
     weight, transposed = _for_backward(folded.scaled)
     args = (g, weight, folded.inputs, *feedback, out, y, table, sums, *out.shape, g.shape[1])
     use, inner = "shortcut_backward" if y is None else "expand_backward", math.gcd(out.shape[1], g.shape[1])
@@ -201,7 +199,7 @@ def squeeze_backward(
 
     Given the previous block's `bits`, it is taken through that block's ReLU and its columns are summed.
     """
-    out, sums = launch.empty(len(g), weight.shape[1]), launch.sums(weight.shape[1])
+    out, sums = launch.empty(len(g), weight.shape[1]), new_sums(launch, weight.shape[1])
     weight, transposed = _for_backward(weight)
     args = (g, weight, skip, bits, out, sums, *out.shape, g.shape[1], *size)
     options = {"STRIDE": stride, "MASK": bits is not None, "TRANSPOSED": transposed}

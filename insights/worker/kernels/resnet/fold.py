@@ -13,9 +13,6 @@ Backward, with g the gradient of the normalised output and G = g^T (a - m):
 `a` arrives less a pivot near its mean, which BatchNorm cannot see, so these differences cancel few digits.
 """
 
-# Triton reads annotations as part of a kernel's signature, so kernels carry only its own.
-# mypy: allow-untyped-defs, allow-incomplete-defs
-
 from typing import Any, NamedTuple
 
 import torch
@@ -23,9 +20,10 @@ import triton
 import triton.language as tl
 from torch import Tensor, nn
 
+from insights.worker.kernels.launch import Launcher, at
+
 from . import tiles
-from .common import at, operand, read_sum, read_table, relu, track, write_table
-from .launch import Launcher
+from .common import operand, read_sum, read_table, relu, track, write_table
 from .norm import Centred
 from .outer import outer
 

@@ -4,9 +4,6 @@ Each program keeps a strip of channels and strides over the rows. Kernels that f
 directions, so that each starts on what the last one left in the cache.
 """
 
-# Triton reads annotations as part of a kernel's signature, so kernels carry only its own.
-# mypy: allow-untyped-defs, allow-incomplete-defs
-
 from typing import Any, NamedTuple
 
 import torch
@@ -14,9 +11,10 @@ import triton
 import triton.language as tl
 from torch import Tensor, nn
 
+from insights.worker.kernels.launch import Launcher, at
+
 from . import tiles
-from .common import add_moments, add_sum, at, operand, read_sum, read_table, relu, track, write_table
-from .launch import Launcher
+from .common import add_moments, add_sum, new_sums, operand, read_sum, read_table, relu, track, write_table
 
 
 class Centred(NamedTuple):
@@ -148,7 +146,7 @@ def _over_rows(launch: Launcher, kernel: Any, matrix: Tensor, *args: object, **o
 
 def moments(launch: Launcher, y: Tensor) -> Tensor:
     """The column sums of `y` and of its square."""
-    sums = launch.sums(y.shape[1])
+    sums = new_sums(launch, y.shape[1])
     _over_rows(launch, _moments, y, y, sums, *y.shape)
     return sums
 
@@ -173,7 +171,9 @@ def _apply(launch: Launcher, y: Tensor, sums: Tensor, norm: nn.BatchNorm2d, *out
 
 
 def _blank(launch: Launcher, rows: int, channels: int) -> Centred:
-    return Centred(launch.empty(rows, channels), launch.empty(channels, dtype=torch.float32), launch.sums(channels))
+    return Centred(
+        launch.empty(rows, channels), launch.empty(channels, dtype=torch.float32), new_sums(launch, channels)
+    )
 
 
 def subsample(launch: Launcher, x: Tensor, size: tuple[int, int], stride: int) -> Centred:
@@ -192,7 +192,7 @@ def backward(launch: Launcher, g: Tensor, y: Tensor, table: Tensor, sums: Tensor
     """
     backwards = int(sums is not None)
     if sums is None:
-        sums = launch.sums(y.shape[1])
+        sums = new_sums(launch, y.shape[1])
         _over_rows(launch, _gradient_sums, y, g, y, table, sums, *y.shape)
     gradients = [launch.empty(y.shape[1], dtype=torch.float32) for _ in range(2)]
     _over_rows(launch, _input_gradient, y, g, y, table, sums, *gradients, *y.shape, backwards)

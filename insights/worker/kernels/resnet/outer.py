@@ -1,16 +1,13 @@
 """left^T right over very many rows, in FP32: weight gradients of 1x1 convolutions, and Gram matrices."""
 
-# Triton reads annotations as part of a kernel's signature, so kernels carry only its own.
-# mypy: allow-untyped-defs, allow-incomplete-defs
-
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from insights.worker.kernels.launch import Launcher, at
+
 from . import tiles
-from .common import at
-from .launch import Launcher
 
 
 @triton.jit(do_not_specialize=["M"])

@@ -2,12 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-
-@dataclass(frozen=True)
-class Limits:
-    processors: int
-    shared_bytes: int
-    item_bytes: int
+from insights.worker.kernels.launch import Limits
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A ResNet from its images to its pooled features, forward and backward, as a sequence of launches.
 
-Activations are [pixels, channels] matrices in the compute type. The 3x3 convolutions stay with the vendor's library.
+Activations are [pixels, channels] matrices in the compute type. The wider convolutions stay with the vendor's library.
 """
 
 from dataclasses import dataclass
@@ -9,9 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import conv, fold, norm
+from insights.worker.kernels.fused import Fused
+from insights.worker.kernels.launch import Pending
+
+from . import conv, fold, norm, structure
+from .common import new_sums
 from .fold import Folded
-from .launch import Launcher, Pending
 from .outer import outer
 
 Size = tuple[int, int]
@@ -49,51 +52,60 @@ def _size(images: Tensor) -> Size:
     return images.shape[2], images.shape[3]
 
 
-class Pass:
-    """One forward pass and the backward pass that belongs to it."""
-
-    def __init__(self, launch: Launcher, model: Any, blocks: list[Any]) -> None:
-        self._launch, self._model, self._blocks = launch, model, blocks
-        self._saved: list[_Saved] = []
-        self._gradients: dict[Tensor, Tensor] = {}
-        self._unfinished: list[tuple[nn.Conv2d, Pending[Tensor]]] = []
+class FusedResNet(Fused):
+    """For a model in which `structure.lack` finds nothing. float32 means TF32."""
 
     def forward(self, images: Tensor) -> Tensor:
-        launch, stem = self._launch, self._model.conv1
-        launch.begin()
-        self._weights = self._cast([stem])
-        others = launch.aside(self._cast, [m for b in self._blocks for m in b.modules() if isinstance(m, nn.Conv2d)])
-        self._images = images.to(launch.dtype, memory_format=torch.channels_last)
-        self._y, size = self._convolve(stem, self._images)
-        x, self._table = norm.normalise(launch, self._y, norm.moments(launch, self._y), self._model.bn1)
+        if not self.model.training or images.requires_grad:
+            raise ValueError("the fused kernels train only, and give no gradient for the images")
+        layers = (self.model.conv1, self.model.bn1, *structure.blocks(self.model))
+        pooled = self.differentiable([parameter for layer in layers for parameter in layer.parameters()], images)
+        torch._foreach_add_([count for name, count in self.named_buffers() if name.endswith("num_batches_tracked")], 1)
+        return self.model.fc(pooled)
+
+    def forward_pass(self, *inputs: Tensor) -> Tensor:
+        launch, model, blocks = self.launch, self.model, structure.blocks(self.model)
+        self._weights = self._cast([model.conv1])
+        others = launch.aside(self._cast, [m for b in blocks for m in b.modules() if isinstance(m, nn.Conv2d)])
+        x, size = self._stem(inputs[0].to(launch.dtype, memory_format=torch.channels_last))
         self._weights |= others.result()
         bits = None
-        for block in self._blocks:
+        for block in blocks:
             x, bits, size = self._block(block, x, bits, size)
-        self._out = x.view(len(images), -1, x.shape[1])
-        return self._out.mean(1)
+        self._saved.append(out := x.view(len(inputs[0]), -1, x.shape[1]))
+        return out.mean(1)
 
-    def backward(self, d_pooled: Tensor) -> dict[Tensor, Tensor]:
-        """Every parameter's gradient, in FP32. Activations are released on the way."""
-        if not self._saved:
-            raise RuntimeError("the fused kernels allow one backward pass for each forward pass")
-        launch, stem, size = self._launch, self._model.conv1, self._saved[0].size
-        launch.begin()
-        spread = (d_pooled / self._out.shape[1])[:, None].expand_as(self._out)
-        g = torch.ops.aten.threshold_backward(spread, self._out, 0).contiguous().flatten(0, 1)
-        sums = launch.sums(g.shape[1])
+    def backward_pass(self, g: Tensor) -> dict[Tensor, Tensor]:
+        self._gradients: dict[Tensor, Tensor] = {}
+        self._unfinished: list[tuple[nn.Conv2d, Pending[Tensor]]] = []
+        spread = (g / self._saved[-1].shape[1])[:, None].expand_as(self._saved[-1])
+        g = torch.ops.aten.threshold_backward(spread, self._saved.pop(), 0).contiguous().flatten(0, 1)
+        sums = new_sums(self.launch, g.shape[1])
         sums[0, 0] = g.sum(0, dtype=torch.float32)
-        while self._saved:
+        while len(self._saved) > 1:
             g, sums = self._block_backward(self._saved.pop(), g, sums)
-        self._keep([self._model.bn1], norm.backward(launch, g, self._y, self._table))
-        self._keep([stem], [self._weight_gradient(stem, _as_images(g, size), self._images)])
+        self._stem_backward(g, *self._saved.pop())
         self._finish(leave=0)
-        gradients, self._gradients = self._gradients, {}
-        del self._out, self._y, self._weights
+        gradients, self._gradients, self._weights = self._gradients, {}, {}
         return gradients
 
+    def _stem(self, images: Tensor) -> tuple[Tensor, Size]:
+        y, size = self._convolve(self.model.conv1, images)
+        a, table = norm.normalise(self.launch, y, norm.moments(self.launch, y), self.model.bn1)
+        with torch.enable_grad():
+            unpooled = _as_images(a, size).requires_grad_()
+            pooled = self.model.maxpool(unpooled)
+        self._saved.append((images, y, table, unpooled, pooled))
+        return _as_matrix(pooled.detach()), _size(pooled)
+
+    def _stem_backward(self, g: Tensor, images: Tensor, y: Tensor, table: Tensor, a: Tensor, pooled: Tensor) -> None:
+        if pooled is not a:
+            g = _as_matrix(torch.autograd.grad(pooled, a, _as_images(g, _size(pooled)))[0])
+        self._keep([self.model.bn1], norm.backward(self.launch, g, y, table))
+        self._keep([self.model.conv1], [self._weight_gradient(self.model.conv1, _as_images(g, _size(a)), images)])
+
     def _block(self, block: Any, x: Tensor, bits: Tensor | None, size: Size) -> tuple[Tensor, Tensor, Size]:
-        launch = self._launch
+        launch = self.launch
         projection = launch.aside(self._project, block.downsample, x, size) if block.downsample else None
         y1, sums = conv.squeeze(launch, x, self._weights[block.conv1])
         a1, table1 = norm.normalise(launch, y1, sums, block.bn1)
@@ -106,7 +118,7 @@ class Pass:
 
     def _block_backward(self, saved: _Saved, g: Tensor, sums: Tensor) -> tuple[Tensor, Tensor]:
         """`g` is the gradient before the block's last ReLU, `sums` its column sums. Returns the previous block's."""
-        launch, block = self._launch, saved.block
+        launch, block = self.launch, saved.block
         skip = Pending(g)
         if saved.shortcut:
             skip = launch.aside(self._project_backward, block.downsample, saved.shortcut, g, sums)
@@ -129,21 +141,18 @@ class Pass:
     def _cast(self, layers: list[nn.Conv2d]) -> dict[nn.Conv2d, Tensor]:
         """This step's weights in the compute type; those of 1x1 convolutions as matrices."""
         weights = [layer.weight.flatten(1) if layer.kernel_size == (1, 1) else layer.weight for layer in layers]
-        if self._launch.dtype != torch.float32:
-            masters, weights = weights, [torch.empty_like(weight, dtype=self._launch.dtype) for weight in weights]
-            torch._foreach_copy_(weights, masters)
-        return dict(zip(layers, weights, strict=True))
+        return dict(zip(layers, self.launch.cast(weights), strict=True))
 
     def _fold(self, a: norm.Centred, layer: nn.Conv2d, batch_norm: nn.BatchNorm2d) -> Folded:
-        return fold.forward(self._launch, a, layer.weight.flatten(1), self._weights[layer], batch_norm)
+        return fold.forward(self.launch, a, layer.weight.flatten(1), self._weights[layer], batch_norm)
 
     def _project(self, layers: Any, x: Tensor, size: Size) -> Folded:
-        return self._fold(norm.subsample(self._launch, x, size, layers[0].stride[0]), *layers)
+        return self._fold(norm.subsample(self.launch, x, size, layers[0].stride[0]), *layers)
 
     def _project_backward(self, layers: Any, folded: Folded, g: Tensor, sums: Tensor) -> Tensor:
-        feedback, gradients = fold.backward(self._launch, folded, outer(self._launch, g, folded.inputs), sums)
+        feedback, gradients = fold.backward(self.launch, folded, outer(self.launch, g, folded.inputs), sums)
         self._keep(list(layers), gradients)
-        return conv.expand_backward(self._launch, g, folded, feedback)[0]
+        return conv.expand_backward(self.launch, g, folded, feedback)[0]
 
     def _convolve(self, layer: nn.Conv2d, images: Tensor) -> tuple[Tensor, Size]:
         out = nn.functional.conv2d(images, self._weights[layer], None, layer.stride, layer.padding, layer.dilation)

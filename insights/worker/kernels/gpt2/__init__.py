@@ -1,0 +1,1 @@
+"""Training GPT-2. The matrix products and attention stay with the vendor's library."""

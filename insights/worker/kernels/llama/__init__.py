@@ -1,0 +1,1 @@
+"""Decoding one sequence with Llama, which does little but read the weights."""
