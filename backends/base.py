@@ -55,20 +55,20 @@ def import_plugin(module: str) -> ModuleType:
         raise Unavailable(f"{package} is installed but does not load: {error}", suspicious=True) from None
 
 
+def refuse_fallback(name: str, *args: object, **kwargs: object) -> NoReturn:
+    raise NotImplementedError(f"This device lacks {name}, and running it on the CPU would lower the figure.")
+
+
 @cache  # which also keeps the library, and so its kernels, alive
 def forbid_plugin_fallback() -> torch.library.Library:
     """A plug-in runs the operators that it lacks on the CPU, and says so only in its log. Make those raise."""
-
-    def refuse(name: str, *args: object, **kwargs: object) -> NoReturn:
-        raise NotImplementedError(f"This device lacks {name}, and running it on the CPU would lower the figure.")
-
     library = torch.library.Library("aten", "IMPL")
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     composites = ("CompositeImplicitAutograd", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
     for name in torch._C._dispatch_get_all_op_names():
         on_device = any(has_kernel(name, key) for key in ("PrivateUse1", *composites))
         if name.startswith("aten::") and has_kernel(name, "CPU") and not on_device:
-            library.impl(name, partial(refuse, name), "PrivateUse1")
+            library.impl(name, partial(refuse_fallback, name), "PrivateUse1")
     return library
 
 

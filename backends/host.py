@@ -4,35 +4,24 @@ import contextlib
 import os
 import platform
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 
+from backends.sensors.support import file_text, tool_output
+
 CGROUP = Path("/sys/fs/cgroup")
-
-
-def _read(path: Path) -> str:
-    """Linux's pseudo-files, which read as empty everywhere else."""
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
 
 
 def _sysctl(name: str) -> str:
     """A value of macOS's kernel, or nothing."""
-    try:
-        command = ["/usr/sbin/sysctl", "-n", name]
-        return subprocess.run(command, capture_output=True, text=True, timeout=5, check=True).stdout.strip()
-    except (OSError, subprocess.SubprocessError):
-        return ""
+    return tool_output("sysctl", "-n", name).strip()
 
 
 def _numbers(*names: str) -> list[int]:
     """From the first control-group file that exists, version 2 or 1. An unset limit gives none."""
-    words = next(filter(None, (_read(CGROUP / name).split() for name in names)), [])
+    words = next(filter(None, (file_text(CGROUP / name).split() for name in names)), [])
     return [int(word) for word in words] if all(word.isdigit() for word in words) else []
 
 
@@ -60,7 +49,7 @@ def free_memory() -> int:
         # macOS keeps RAM full of pages that it would give up. psutil leaves those out, and its own figure does not.
         free = max(free, memory.total * int(percent) // 100)
     if limit := _numbers("memory.max", "memory/memory.limit_in_bytes"):
-        usage = _read(CGROUP / "memory.stat") or _read(CGROUP / "memory/memory.stat")
+        usage = file_text(CGROUP / "memory.stat") or file_text(CGROUP / "memory/memory.stat")
         used = sum(map(int, re.findall(r"^(?:anon|shmem|total_rss) (\d+)$", usage, re.MULTILINE)))
         free = min(free, limit[0] - used)
     return max(0, free)
@@ -95,13 +84,13 @@ def processor() -> str:
 
             with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, r"HARDWARE\DESCRIPTION\System\CentralProcessor\0") as key:
                 return str(winreg.QueryValueEx(key, "ProcessorNameString")[0]).strip()
-    found = re.search(r"^model name\s*:\s*(.+)$", _read(Path("/proc/cpuinfo")), re.MULTILINE)
+    found = re.search(r"^model name\s*:\s*(.+)$", file_text(Path("/proc/cpuinfo")), re.MULTILINE)
     return found[1].strip() if found else f"{platform.machine()} CPU"
 
 
 def features() -> set[str]:
     """Instruction-set extensions, where Linux lists them."""
-    found = re.search(r"^(?:flags|Features)\s*:(.*)$", _read(Path("/proc/cpuinfo")), re.MULTILINE)
+    found = re.search(r"^(?:flags|Features)\s*:(.*)$", file_text(Path("/proc/cpuinfo")), re.MULTILINE)
     return set(found[1].split()) if found else set()
 
 

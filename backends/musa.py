@@ -7,6 +7,8 @@ import torch
 from backends.base import Backend, Unavailable, forbid_plugin_fallback, import_plugin, precisions, versions
 from backends.device import Device
 
+_SWITCHES: Any = torch.backends  # with the modules that the plug-in adds
+
 
 class Musa(Backend):
     torch_type = "musa"
@@ -24,24 +26,19 @@ class Musa(Backend):
         return [_describe(i, self.api.get_device_properties(i)) for i in range(self.api.device_count())]
 
     def libraries(self) -> dict[str, str]:
-        return versions(torch_musa=lambda: self._plugin.__version__, mudnn=lambda: _switches().mudnn.version())
+        return versions(torch_musa=lambda: self._plugin.__version__, mudnn=lambda: _SWITCHES.mudnn.version())
 
     def activate(self, index: int) -> torch.device:
         forbid_plugin_fallback()
         return super().activate(index)
 
     def set_fp32(self, *, reduced: bool) -> None:
-        _switches().mudnn.allow_tf32 = reduced
-        if matmul := getattr(getattr(_switches(), "musa", None), "matmul", None):  # only later releases have it
+        _SWITCHES.mudnn.allow_tf32 = reduced
+        if matmul := getattr(getattr(_SWITCHES, "musa", None), "matmul", None):  # only later releases have it
             matmul.allow_tf32 = reduced
 
     def scaler(self, **options: Any) -> torch.amp.GradScaler:
         return cast(torch.amp.GradScaler, self.api.amp.GradScaler(**options))
-
-
-def _switches() -> Any:
-    """With the modules that the plug-in adds."""
-    return torch.backends
 
 
 def _describe(index: int, properties: Any) -> Device:

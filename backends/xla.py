@@ -7,10 +7,11 @@ from typing import Any
 import torch
 
 from backends import host
-from backends.base import Backend, Unavailable, import_plugin
+from backends.base import Backend, Unavailable, import_plugin, refuse_fallback
 from backends.device import Device
 
 _READS = ("aten::_local_scalar_dense", "aten::nonzero")  # counted as run on the host, but they only read back
+_NO_TPU = "This is no TPU: torch-xla ran on the CPU. On a TPU machine, set PJRT_DEVICE=TPU."
 
 
 class Xla(Backend):
@@ -41,9 +42,7 @@ class Xla(Backend):
             precisions=("FP32", "BF16", "BF16-PURE"),
             no_scaler="torch-xla has no GradScaler for this device",
             architecture=self._kind,
-            stand_in=None
-            if on_tpu
-            else "This is no TPU: torch-xla ran on the CPU. On a TPU machine, set PJRT_DEVICE=TPU.",
+            stand_in=None if on_tpu else _NO_TPU,
             shares_host_memory=not on_tpu,
         )
 
@@ -73,12 +72,9 @@ class Xla(Backend):
 
     def synchronize(self) -> None:
         self._xla.sync()
-        if moved := [
-            name for name in self._metrics.counter_names() if name.startswith("aten::") and name not in _READS
-        ]:
-            raise NotImplementedError(
-                f"This device lacks {moved[0]}, and running it on the CPU would lower the figure."
-            )
+        for name in self._metrics.counter_names():
+            if name.startswith("aten::") and name not in _READS:
+                refuse_fallback(name)
         self._model.wait_device_ops()
 
     def free_memory(self) -> int | None:

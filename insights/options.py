@@ -1,8 +1,8 @@
 """Options as dataclasses, filled from flags or from keywords, and the converters that commands share."""
 
 import argparse
+import contextlib
 import dataclasses
-import math
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -13,6 +13,7 @@ from insights import __version__
 from insights.errors import UsageError, did_you_mean
 
 T = TypeVar("T")
+N = TypeVar("N", int, float)
 
 
 def program() -> str:
@@ -135,25 +136,18 @@ def several(convert: Callable[[str], T]) -> Callable[[str], tuple[T, ...]]:
 
 
 def whole(least: int, most: int) -> Callable[[str], int]:
-    def convert(text: str) -> int:
-        try:
-            if least <= (value := int(text)) <= most:
-                return value
-        except ValueError:
-            pass
-        raise argparse.ArgumentTypeError(f"{text!r} will not do. Give a whole number from {least} to {most}")
-
-    return convert
+    return _bounded(int, "a whole number", least, most)
 
 
 def number(least: float, most: float) -> Callable[[str], float]:
-    def convert(text: str) -> float:
-        try:
-            value = float(text)
-        except ValueError:
-            value = math.nan
-        if not least <= value <= most:
-            raise argparse.ArgumentTypeError(f"{text!r} will not do. Give a number from {least:.12g} to {most:.12g}")
-        return value
+    return _bounded(float, "a number", least, most)
+
+
+def _bounded(kind: Callable[[str], N], noun: str, least: N, most: N) -> Callable[[str], N]:
+    def convert(text: str) -> N:
+        with contextlib.suppress(ValueError):
+            if least <= (value := kind(text)) <= most:
+                return value
+        raise argparse.ArgumentTypeError(f"{text!r} will not do. Give {noun} from {least:.12g} to {most:.12g}")
 
     return convert

@@ -58,8 +58,8 @@ def _link_capability(bus: str) -> tuple[int, int | None]:
     # A GPU sits behind its card's own bridge, and can claim x16 there though the card's connector is x8.
     gpu = (PCI_DEVICES / bus).resolve()
     chain = [gpu, *takewhile(lambda bridge: file_text(bridge / "vendor") == AMD, gpu.parents)]
-    width = min(int(file_text(node / "max_link_width") or "") for node in chain)
-    speed = min(float((file_text(node / "max_link_speed") or "").split()[0]) for node in chain)
+    width = min(int(file_text(node / "max_link_width")) for node in chain)
+    speed = min(float(file_text(node / "max_link_speed").split()[0]) for node in chain)
     return width, GENERATIONS.get(speed)
 
 

@@ -34,8 +34,9 @@ def positive(value: Any, per_unit: float = 1) -> float | None:
     return parsed if parsed is not None and parsed > 0 else None
 
 
-def file_text(path: Path) -> str | None:
-    return attempt(lambda: path.read_text(encoding="utf-8", errors="replace").strip())
+def file_text(path: Path) -> str:
+    """One of Linux's pseudo-files, or nothing."""
+    return attempt(lambda: path.read_text(encoding="utf-8", errors="replace").strip()) or ""
 
 
 def tool_output(name: str, *args: str, timeout: float = 5) -> str:

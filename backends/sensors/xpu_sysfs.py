@@ -16,9 +16,8 @@ REASONS = {
 
 def cards() -> dict[str, Path]:
     """Intel's GPUs by bus address."""
-    return {
-        drm.parent.name: drm.parent for drm in PCI_DEVICES.glob("*/drm") if file_text(drm.parent / "vendor") == "0x8086"
-    }
+    gpus = (drm.parent for drm in PCI_DEVICES.glob("*/drm"))
+    return {gpu.name: gpu for gpu in gpus if file_text(gpu / "vendor") == "0x8086"}
 
 
 def _read(folder: Path | None, name: str) -> str | None:
@@ -59,11 +58,8 @@ class Sysfs(Sensor):
         status = _read(self._gt, self._status)
         if status != "1":
             return () if status == "0" else None
-        causes = tuple(
-            cause
-            for cause, names in REASONS.items()
-            if any(_read(self._gt, self._reason + name) == "1" for name in names)
-        )
+        active = {name for names in REASONS.values() for name in names if _read(self._gt, self._reason + name) == "1"}
+        causes = tuple(cause for cause, names in REASONS.items() if active.intersection(names))
         return causes or None  # held back, for a reason that has passed or has no name here
 
     def read(self) -> Reading:

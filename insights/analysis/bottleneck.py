@@ -69,7 +69,7 @@ def _advice(result: Result, diagnosis: Diagnosis, speed: float, alone: dict[str,
     if best and best.images_per_s >= WORTHWHILE * speed:
         advice.append(f"Use --workers {best.workers}: that measured {gives(best.images_per_s)}.")
     elif diagnosis.loader:
-        advice.append(f"Keep {count(diagnosis.loader[0].workers, 'worker')}: another count would gain under 5%.")
+        advice.append(f"Keep {count(diagnosis.loader[0].workers, 'worker')}: no other count speeds the run up by 5%.")
     if cached and cached >= WORTHWHILE * speed:
         advice.append(f"Use --cache device: images served from the cache measured {gives(cached)}.")
     elif cached:
@@ -89,9 +89,8 @@ def _advice(result: Result, diagnosis: Diagnosis, speed: float, alone: dict[str,
             feeding["loader"] *= max(t.images_per_s for t in diagnosis.loader) / diagnosis.loader[0].images_per_s
         ceiling = min(feeding.values())
         tuned = f", or {ceiling / speed:.2f} times with the best worker count" if ceiling >= WORTHWHILE * now else ""
-        advice.append(
-            f"An infinitely fast device would give at most {max(1, now / speed):.2f} times this speed{tuned}."
-        )
+        most = max(1, now / speed)
+        advice.append(f"An infinitely fast device would give at most {most:.2f} times this speed{tuned}.")
     else:
         advice.append(f"The cache feeds the device at {min(1, speed / alone['device']):.0%} of its own speed.")
     return advice

@@ -67,10 +67,7 @@ def _setting(value: object) -> str:
 
 
 def _ratios(comparison: Comparison) -> Iterator[tuple[Column, Entry, Entry]]:
-    for line in comparison.shared:
-        for device, entry in line.cells.items():
-            if line.baseline and device is not comparison.baseline:
-                yield device, entry, line.baseline
+    return ((device, line.cells[device], line.example) for line, device in comparison.ratios())
 
 
 def _arithmetic(comparison: Comparison) -> Iterator[str]:

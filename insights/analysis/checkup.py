@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 
 from insights.analysis import health, normal
 from insights.analysis.thermal import late_speed
@@ -11,7 +12,7 @@ from insights.leaderboard import ratings, submissions
 from insights.leaderboard.published import DATA
 from insights.results import stats, store
 from insights.results.case import SOAKS, TEST, Case
-from insights.results.result import DeviceInfo, Health, Result, Run
+from insights.results.result import WRONG_REPLAY, DeviceInfo, Health, Result, Run
 from insights.workloads import hardware
 
 FIRST_SECONDS = 0.25  # a device's power cap has hardly set in by then
@@ -42,10 +43,6 @@ class Figures:
     of_twins: float | None
 
 
-def is_checkup(run: Run) -> bool:
-    return any(case.mode == TEST for case in run.plan)
-
-
 def label(test: Case | Result) -> str:
     if test.model == hardware.PRODUCTS.name:
         return f"{test.dtype} products"
@@ -70,18 +67,15 @@ def _bundled() -> list[tuple[Run, Result]]:
 def figures(result: Result, run: Run) -> Figures:
     rate, rated, first, share = steady_rate(result), ratings.rating(result.devices[0]), None, None
     if result.model == hardware.PRODUCTS.name:
-        early = [
-            b for i, b in enumerate(result.blocks) if not i or stats.total(result.blocks[:i]).seconds < FIRST_SECONDS
-        ]
-        first = max(stats.rate([block]) for block in early)
+        starts = accumulate((block.seconds for block in result.blocks), initial=0.0)
+        first = max(stats.rate([b]) for b, start in zip(result.blocks, starts, strict=False) if start < FIRST_SECONDS)
         share = first / 1e12 / most if rated and (most := rated.tflops(result.dtype)) else None
     elif result.model == hardware.BANDWIDTH.name and rated and rated.memory_gb_per_s:
         share = rate / 1e9 / rated.memory_gb_per_s
     others = normal.peers(result, _bundled() if result.mode == TEST else submissions.verified(), steady_rate)
     twins = [steady_rate(r) for r in run.results if r.ok and r is not result and normal.kind(r) == normal.kind(result)]
-    return Figures(
-        rate, first, share, rate / others.rate if others else None, rate / statistics.median(twins) if twins else None
-    )
+    of_twins = rate / statistics.median(twins) if twins else None
+    return Figures(rate, first, share, rate / others.rate if others else None, of_twins)
 
 
 def results_of(device: DeviceInfo, run: Run) -> list[Result]:
@@ -93,7 +87,7 @@ def results_of(device: DeviceInfo, run: Run) -> list[Result]:
 def verdicts(run: Run) -> Iterator[Health]:
     known = {device.index: device for result in run.results for device in result.devices}
     listed = {device.index: device for device in run.machine.devices}
-    for index in dict.fromkeys(index for case in run.plan for index in case.devices) if is_checkup(run) else ():
+    for index in dict.fromkeys(index for case in run.plan if case.mode == TEST for index in case.devices):
         if device := known.get(index) or listed.get(index):
             found = sorted(_findings(device, run), key=lambda finding: _ORDER.index(finding[0]))
             words = {health.gist(words): words for _, words in found}
@@ -106,13 +100,13 @@ def _findings(device: DeviceInfo, run: Run) -> Iterator[tuple[str, str]]:
     for result in results:
         for telemetry in (t for d, t in zip(result.devices, result.telemetry, strict=False) if d == device):
             for words in health.limits(telemetry):
-                if "by heat" in words and (fade := _fade(result)) < normal.BEHIND_PERCENT:
+                if words in health.heat(telemetry) and (fade := _fade(result)) < normal.BEHIND_PERCENT:
                     yield "healthy", f"Heat throttled it in the burn-in, which cost only {max(0, fade):.1f}%."
                 else:
                     yield "degraded", f"It {words}"
         if result.ok:
             yield from (("degraded", words) for words in _shortfalls(result, run))
-            yield from (("degraded", words) for words in result.warnings if "computes something else" in words)
+            yield from (("degraded", words) for words in result.warnings if WRONG_REPLAY in words)
         else:
             yield "faulty" if result.cause == "check" else "unknown", f"{label(result)}: {result.error}"
     ran = {result.case for result in run.results}
@@ -120,10 +114,7 @@ def _findings(device: DeviceInfo, run: Run) -> Iterator[tuple[str, str]]:
         yield "unknown", f"These have not run: {', '.join(missing)}. Finish them with --resume."
     names = ("temperature_c", "power_w", "clock_mhz", "utilization_percent")
     if not device.threads and all(health.mean(t.samples, name) is None for t in readings for name in names):
-        yield (
-            "unknown",
-            "Its driver gave no readings, so throttling and memory errors are unknown. See docs/sensors.md.",
-        )
+        yield "unknown", "Its driver gave no readings of throttling or memory errors. See docs/sensors.md."
 
 
 def _fade(result: Result) -> float:

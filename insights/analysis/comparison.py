@@ -10,7 +10,7 @@ from functools import cached_property
 from insights.analysis.entries import TIERS, Column, Entry, differences
 from insights.leaderboard.submissions import votes
 from insights.results.key import Key
-from insights.results.stats import TARGET_PERCENT
+from insights.results.stats import BETWEEN_RUNS_PERCENT
 
 WIDE_PERCENT = 3.0  # noise beyond this could hide a difference that matters
 
@@ -47,8 +47,8 @@ class Line:
         if not (entry and self.baseline) or entry is self.baseline or self.approximate(device):
             return None
         known = [e.interval_percent for e in (entry, self.baseline) if e.interval_percent is not None]
-        # An interval says nothing of the next run's clocks, so none is trusted below the protocol's own target.
-        return max(math.hypot(*known), TARGET_PERCENT) if known else None
+        # An interval says nothing of the next run's clocks, so none is trusted below what separate runs differ by.
+        return max(math.hypot(*known), BETWEEN_RUNS_PERCENT) if known else None
 
     def within_noise(self, device: Column) -> bool | None:
         noise, speedup = self.noise(device), self.speedup(device)
@@ -101,6 +101,9 @@ class Comparison:
     @cached_property
     def positions(self) -> dict[Column, int]:
         return {device: position for position, device in enumerate(self.devices)}
+
+    def ratios(self) -> list[tuple[Line, Column]]:
+        return [(line, device) for line in self.shared for device in line.cells if device is not self.baseline]
 
     def speedups(self, device: Column) -> list[float]:
         return [speedup for line in self.basis if (speedup := line.speedup(device))]

@@ -7,6 +7,8 @@ from insights.analysis.entries import Column, Entry, differences
 from insights.results.case import IMAGES
 from insights.results.key import NONE, Key
 
+_WORK = ("model", "mode", "dtype", "arithmetic", "tier", "input", "classes", "dataset", "freeze", "cache", "unit")
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -101,17 +103,8 @@ def _row(comparison: Comparison, line: Line, device: Column, terms: Terms, renta
     against, break_even = _break_even(line, device, terms, rentals)
     return Record(
         device=device.name,
-        model=work.model,
-        mode=work.mode,
-        dtype=work.dtype,
-        arithmetic=work.arithmetic,
-        tier=work.tier,
+        **{name: getattr(work, name) for name in _WORK},
         phase=None if work.phase == NONE else work.phase,
-        input=work.input,
-        classes=work.classes,
-        dataset=work.dataset,
-        freeze=work.freeze,
-        cache=work.cache,
         batch=entry.key.batch,
         source=f"published: {entry.source.name}" if entry.source else entry.origin,
         images_per_s=entry.speed if work.unit == IMAGES else None,
@@ -132,7 +125,6 @@ def _row(comparison: Comparison, line: Line, device: Column, terms: Terms, renta
         job_electricity=kwh * terms.electricity if kwh and terms.electricity is not None else None,
         break_even_against=against,
         break_even_hours=break_even,
-        unit=work.unit,
         rate=entry.speed,
         tokens_per_s=entry.speed if work.unit == "tokens" else None,
         approximate=line.approximate(device),

@@ -122,26 +122,28 @@ def _stalled_clock(telemetry: Telemetry) -> float | None:
 
 
 def _throttling(telemetry: Telemetry) -> Iterator[str]:
-    remedies = {
-        "thermal": ("heat", "Improve its cooling."),
-        "hardware": ("a hardware brake", "Check its power supply and cables."),
-    }
     if clock := _stalled_clock(telemetry):
         yield (
             f"ran at {clock:,.0f} of its {telemetry.max_clock_mhz:,.0f} MHz, far too slow for a device under load. "
             "Check its power supply, its power mode and any lock on its clocks."
         )
-    for reason, (cause, remedy) in remedies.items():
-        share = mean(telemetry.samples, f"throttled_{reason}")
-        if share and share >= THROTTLED_SHARE:
-            yield f"was throttled by {cause} for {share:.0%} of the run. {remedy}"
+    yield from heat(telemetry)
+    yield from _throttled(telemetry, "hardware", "a hardware brake", "Check its power supply and cables.")
+
+
+def heat(telemetry: Telemetry) -> Iterator[str]:
+    return _throttled(telemetry, "thermal", "heat", "Improve its cooling.")
+
+
+def _throttled(telemetry: Telemetry, reason: str, cause: str, remedy: str) -> Iterator[str]:
+    if (share := mean(telemetry.samples, f"throttled_{reason}") or 0) >= THROTTLED_SHARE:
+        yield f"was throttled by {cause} for {share:.0%} of the run. {remedy}"
 
 
 def _power_cap(telemetry: Telemetry) -> Iterator[str]:
-    share = mean(telemetry.samples, "throttled_power") or 0
-    if share >= THROTTLED_SHARE and not _stalled_clock(telemetry):
+    if not _stalled_clock(telemetry):
         usual = "That is usual under full load; the thermal command shows what it costs."
-        yield f"was throttled by its power cap for {share:.0%} of the run. {usual}"
+        yield from _throttled(telemetry, "power", "its power cap", usual)
 
 
 def _memory(telemetry: Telemetry) -> Iterator[str]:

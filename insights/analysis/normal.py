@@ -20,9 +20,6 @@ class Peers:
     rate: float  # the median of the machines' medians
     machines: int
 
-    def percent(self, rate: float) -> float:
-        return 100 * (rate / self.rate - 1)
-
 
 def kind(result: Result) -> tuple[object, ...]:
     """Equal for results that should be equally fast. An eager step is as good as a replay while its host keeps up."""
@@ -54,7 +51,8 @@ def standing(result: Result) -> tuple[str, bool]:
     assert result.rate
     if not (found := peers(result, submissions.verified())):
         return "No other machine with this device has submitted this run, so there is nothing to hold it to.", False
-    gap, usual = found.percent(result.rate), figure(found.rate * (result.score or result.rate) / result.rate)
+    gap = 100 * (result.rate / found.rate - 1)
+    usual = figure(found.rate * (result.score or result.rate) / result.rate)
     others = f"the {usual} of {count(found.machines, 'other machine')} with this device"
     if gap < -BEHIND_PERCENT:
         return f"This is {-gap:.0f}% below {others}. {_cause(result)}", True

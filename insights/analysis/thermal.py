@@ -102,10 +102,10 @@ def _judge(card: Card, everyone: Sequence[Card], tolerance: float | None, missin
     # Neither an interrupt nor a neighbour's failure says anything about this card.
     at_fault = any(not r.ok and r.cause not in ("interrupted", "stopped") for r in card.phases.values())
     accepted = None
-    if tolerance is not None:
-        accepted = (
-            False if worst > tolerance or at_fault else None if broken or missing or disturbed or shared else True
-        )
+    if tolerance is not None and (worst > tolerance or at_fault):
+        accepted = False
+    elif tolerance is not None and not (broken or missing or disturbed or shared):
+        accepted = True
     return Verdict(
         device=card.device,
         workload=card.workload,
@@ -168,12 +168,8 @@ def _readings(soak: Result, cold: Result | None) -> str:
     late, early = _samples(soak, late=True), _samples(cold) if cold else ()
     limit = soak.telemetry[0].power_limit_w if soak.telemetry else None
     parts = []
-    for name, unit in (
-        ("temperature_c", " C"),
-        ("power_w", " W"),
-        ("clock_mhz", " MHz"),
-        ("utilization_percent", "% busy"),
-    ):
+    units = {"temperature_c": " C", "power_w": " W", "clock_mhz": " MHz", "utilization_percent": "% busy"}
+    for name, unit in units.items():
         if (now := mean(late, name)) is not None:
             then = mean(early, name)
             notes = [f"cold {then:.0f}"] if then is not None else []

@@ -32,12 +32,8 @@ def _named(name: str, convert: Callable[[str], float], help: str) -> Any:
 
 @dataclass(frozen=True)
 class Question:
-    baseline: str | None = flag(
-        None, "--baseline", type=str, metavar="NAME", help="the device or file to compare with (default: the first)"
-    )
-    only: str = flag(
-        "", "--only", type=str, metavar="WORDS", help="keep the workloads with all these words: 'resnet50 train'"
-    )
+    baseline: str | None = flag(None, "--baseline", type=str, metavar="NAME", help="a device or file (default: first)")
+    only: str = flag("", "--only", type=str, metavar="WORDS", help="keep workloads with these words: 'resnet50 train'")
     tier: str | None = flag(None, "--tier", type=choice(*TIERS), metavar="NAME", help="keep base, classic or peak")
     tolerance: float | None = flag(
         None, "--tolerance", type=number(0, 100), metavar="PERCENT", help="exit 1 on a slower, failed or missing case"
@@ -45,15 +41,11 @@ class Question:
     year: Named = _named("--year", whole(1950, 2100), "when a device came out, for the speed-up a year")
     price: Named = _named("--price", number(1e-9, 1e15), "what a device costs to buy")
     price_per_hour: Named = _named("--price-per-hour", number(1e-9, 1e15), "what a device costs to rent")
-    electricity: float | None = flag(
-        None, "--electricity", type=number(0, 1e9), metavar="PRICE", help="the price of a kilowatt-hour"
-    )
+    electricity: float | None = flag(None, "--electricity", type=number(0, 1e9), metavar="PRICE", help="for one kWh")
     job: float | None = flag(
         None, "--job", type=number(1, 1e18), metavar="N", help="cost a job of N images (N runs, for a CSV of seconds)"
     )
-    encoding: str | None = flag(
-        None, "--encoding", type=codec, metavar="NAME", help="the text encoding of the CSV files, such as gbk"
-    )
+    encoding: str | None = flag(None, "--encoding", type=codec, metavar="NAME", help="of the CSV files, such as gbk")
 
     @property
     def terms(self) -> economics.Terms:

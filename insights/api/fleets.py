@@ -17,9 +17,7 @@ from insights.text import plain
 
 @dataclass(frozen=True)
 class Acceptance:
-    expect: int | None = flag(
-        None, "--expect", type=whole(1, 10**7), metavar="N", help="how many nodes there should be"
-    )
+    expect: int | None = flag(None, "--expect", type=whole(1, 10**7), metavar="N", help="how many nodes should report")
     tolerance: float = flag(
         5.0, "--tolerance", type=number(0, 100), metavar="PERCENT", help="how far below the median is slow (default: 5)"
     )
@@ -27,14 +25,7 @@ class Acceptance:
 
 def fleet(*paths: str | os.PathLike[str], **options: Any) -> Fleet:
     """Result files and folders of them, with the long flags as keywords. Raises UsageError."""
-    return judge(find_files([Path(path) for path in paths]), from_keywords(Acceptance, options))
-
-
-def find_files(paths: Sequence[Path]) -> list[Path]:
-    if missing := [path for path in paths if not os.path.exists(path)]:
-        raise UsageError(f"{missing[0]} does not exist. Check the path.")
-    found = (file for path in paths for file in (store.result_files(path) if path.is_dir() else [path]))
-    return list({os.path.abspath(file): file for file in found}.values())
+    return judge(store.find_files([Path(path) for path in paths]), from_keywords(Acceptance, options))
 
 
 def judge(files: Sequence[Path], terms: Acceptance) -> Fleet:

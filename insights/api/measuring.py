@@ -18,7 +18,7 @@ from backends import host
 from backends.device import Device
 from insights import __version__
 from insights.analysis.review import review
-from insights.datasets import Index, open_dataset
+from insights.datasets.index import Index
 from insights.errors import RunError
 from insights.options import from_keywords
 from insights.results import store
@@ -28,7 +28,7 @@ from insights.runner import discover, plan, resume
 from insights.runner.pool import Pool
 from insights.runner.privacy import scrub
 from insights.runner.protocol import Found
-from insights.runner.request import Request
+from insights.runner.request import TABLE_OPTIONS, Request
 from insights.runner.session import Observer, Session
 from insights.workloads import names
 
@@ -93,9 +93,8 @@ def measure(request: Request, observer: Observer, folder: Path | None = None) ->
         machine = discover.machine(found)
         if earlier:
             resume.require_same_machine(earlier.machine, machine)
-            run = (
-                earlier if request.tolerance is None else review(replace(earlier, tolerance_percent=request.tolerance))
-            )
+            tolerance = request.tolerance
+            run = earlier if tolerance is None else review(replace(earlier, tolerance_percent=tolerance))
         else:
             cases, more = plan.plan(request, members, found.devices, host.cores())
             notes += more
@@ -134,15 +133,10 @@ def _destination(request: Request, folder: Path | None) -> Saver | None:
 
 
 def _index(request: Request, data: Path, observer: Observer) -> Index:
-    index = open_dataset(
-        data,
-        file_column=request.file_column,
-        label_column=request.label_column,
-        split_column=request.split_column,
-        image_root=request.image_root,
-        encoding=request.encoding,
-        progress=lambda seen: observer.stage(f"Indexing the dataset: {seen:,} entries"),
-    )
+    from insights.datasets.opening import open_dataset  # here, since Pillow and NumPy are slow to import
+
+    flags = {name: getattr(request, name) for name in TABLE_OPTIONS}
+    index = open_dataset(data, progress=lambda seen: observer.stage(f"Indexing the dataset: {seen:,} entries"), **flags)
     for note in index.notes:
         observer.note(note)
     return index

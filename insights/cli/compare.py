@@ -1,14 +1,17 @@
 """`compare`: results, published devices and the user's own figures, side by side."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from insights.analysis.economics import Record
 from insights.api import comparing
 from insights.cli import output
-from insights.cli.formats import Formats, deliver, deliver_document, save_json
+from insights.cli.formats import Formats
 from insights.inputs import sources
 from insights.options import flag, parse, program
+from insights.views import comparison as view
+from insights.views import export, report
+from insights.views.document import Part
 
 _EXAMPLES = """\
 examples:
@@ -34,27 +37,18 @@ def main(arguments: Sequence[str]) -> int:
     description = "Compare devices, and judge whether an upgrade pays."
     options = parse(CompareOptions, arguments, "compare", description, _EXAMPLES.format(program()))
     name = options.chosen(options.files)
-
-    from insights.views import comparison as view
-    from insights.views import export, report
-
     loaded = sources.load(options.files, options.encoding)
     for reason in loaded.skipped:
         output.note(reason)
     comparison = comparing.arrange(loaded.devices, options)
     answer = comparing.answer(comparison, options, loaded)
-    if name == "json":
-        save_json(answer, options.output)
-    elif name == "csv":
-        deliver(export.csv_text([field.name for field in fields(Record)], map(asdict, answer.rows)), options.output)
-        for warning in (*answer.warnings, *(answer.regressions or ())):
-            output.note(f"warning: {warning}")
-    elif name:
-        on_screen = name == "table" and not options.output
-        parts = view.document(comparison, options, answer, on_screen)
-        if name == "html":
-            parts += [part for file, run in loaded.runs.items() for part in report.findings(run, file)]
-        deliver_document(parts, name, options.output)
-    if options.json:
-        output.print_json(answer)
+
+    def parts() -> Iterator[Part]:
+        yield from view.document(comparison, options, answer, on_screen=name == "table" and not options.output)
+        for file, run in loaded.runs.items() if name == "html" else ():
+            yield from report.findings(run, file)
+
+    options.deliver(name, answer, lambda: export.csv_text(list(Record.__annotations__), map(vars, answer.rows)), parts)
+    for warning in (*answer.warnings, *(answer.regressions or ())) if name == "csv" else ():
+        output.note(f"warning: {warning}")
     return 1 if answer.regressions else 0

@@ -15,9 +15,7 @@ class DevicesOptions:
 
 
 def main(arguments: list[str]) -> int:
-    options = parse(
-        DevicesOptions, arguments, "devices", "Lists the devices, and how to get each backend that is missing."
-    )
+    options = parse(DevicesOptions, arguments, "devices", "List the devices, and how to get each missing backend.")
     found = probe_all()
     if not options.json:
         output.print_document(document(found, backends.REGISTRY))

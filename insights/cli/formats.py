@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,17 +15,14 @@ from insights.results import store
 from insights.views.document import Part
 from insights.views.export import markdown
 
+_FORMATS = ("table", "markdown", "csv", "html")
 _EXTENSIONS = {".txt": "table", ".md": "markdown", ".csv": "csv", ".html": "html", ".htm": "html", ".json": "json"}
 
 
 @dataclass(frozen=True)
 class Formats:
     format: str | None = flag(
-        None,
-        "--format",
-        type=choice("table", "markdown", "csv", "html"),
-        metavar="NAME",
-        help="table, markdown, csv or html (default: by the extension of -o, or else table)",
+        None, "--format", type=choice(*_FORMATS), metavar="NAME", help=f"{', '.join(_FORMATS)} (default: as -o ends)"
     )
     output: Path | None = flag(None, "-o", "--output", type=Path, metavar="FILE", help="write here instead of printing")
     json: bool = json_flag()
@@ -40,6 +37,19 @@ class Formats:
         if name := self.format or _EXTENSIONS.get(self.output.suffix.lower()) or (self.json and "json"):
             return name
         raise UsageError(f"Cannot tell a format from the name {self.output}. Add --format, or end it in .html or .md.")
+
+    def deliver(
+        self, name: str | None, data: Any, rows: Callable[[], str], parts: Callable[[], Iterable[Part]]
+    ) -> None:
+        """In the chosen format: the data as JSON, its rows as CSV, or its document."""
+        if name == "json":
+            save_json(data, self.output)
+        elif name == "csv":
+            deliver(rows(), self.output)
+        elif name:
+            deliver_document(parts(), name, self.output)
+        if self.json:
+            output.print_json(data)
 
 
 def repository_flag() -> Any:

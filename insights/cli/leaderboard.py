@@ -36,9 +36,7 @@ class LeaderboardOptions:
 
 
 def main(arguments: Sequence[str]) -> int:
-    options = parse(
-        LeaderboardOptions, arguments, "leaderboard", "Print the ranking, or build its Markdown tables and its site."
-    )
+    options = parse(LeaderboardOptions, arguments, "leaderboard", "Print the ranking, or build its tables and site.")
     if options.folder and not os.path.isdir(options.folder):
         raise UsageError(f"{options.folder} is not a folder. Name the folder that holds the submissions.")
 
@@ -82,8 +80,9 @@ def main(arguments: Sequence[str]) -> int:
 
 def _collect(files: Sequence[Path]) -> tuple[list[Standing], list[dict[str, object]], dict[str, bytes]]:
     """The standings, the rejected files, and the accepted ones by their name on the site."""
-    board, rejected, accepted = Board(), [], {}
-    for review in submissions.reviews(files, Seen()):
+    board, seen, rejected, accepted = Board(), Seen(), [], {}
+    for file in files:
+        review = submissions.review(file, seen)
         if review.problems or not review.run:
             rejected.append(review.outcome())
             output.note(f"Rejected {review.path}: {' '.join(problem.message for problem in review.problems)}")

@@ -3,17 +3,17 @@
 import contextlib
 import errno
 import io
+import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from insights.errors import RunError
+from insights.results import store
 from insights.text import plain
-
-if TYPE_CHECKING:
-    from insights.views.document import Part
+from insights.views.document import Part
 
 
 def print_text(text: str) -> None:
@@ -25,14 +25,10 @@ def print_text(text: str) -> None:
 
 def print_json(document: Any) -> None:
     """Records, dataclasses and plain data, as ASCII so that any console's encoding will do."""
-    import json
-
-    from insights.results import store
-
     _write(sys.stdout, json.dumps(json.loads(store.dumps(document)), indent=1) + "\n")
 
 
-def print_document(parts: "Iterable[Part]") -> None:
+def print_document(parts: Iterable[Part]) -> None:
     from insights.views.terminal import console, draw
 
     terminal, screen = console(sys.stdout), draw(parts)
@@ -54,14 +50,16 @@ def error(message: str) -> None:
 
 
 def save(path: Path, content: str) -> None:
-    from insights.results import store
+    write(path, content.encode("utf-8", "replace"))
+    note(f"Wrote {path}")
 
+
+def write(path: Path, content: bytes) -> None:
     store.require_writable(path)
     try:
-        store.write_bytes(path, content.encode("utf-8", "replace"))
+        store.write_bytes(path, content)
     except OSError as problem:
         raise RunError(f"Cannot write {path}: {problem.strerror}. Choose another place with -o.") from None
-    note(f"Wrote {path}")
 
 
 def _write(stream: TextIO | None, text: str) -> None:

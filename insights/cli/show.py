@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from insights.cli import output
-from insights.cli.formats import Formats, deliver, deliver_document, save_json
+from insights.cli.formats import Formats
 from insights.options import flag, parse
 from insights.results import store
 from insights.views import export, report
@@ -20,14 +20,7 @@ def main(arguments: Sequence[str]) -> int:
     options = parse(ShowOptions, arguments, "show", "Print a saved result, or write it as a report.")
     name = options.chosen([options.file])
     run = store.read(options.file)
-    if name == "json":
-        save_json(run, options.output)
-    elif name == "csv":
-        deliver(export.results_csv(run), options.output)
-        for reason in run.unread:
-            output.note(reason)
-    elif name:
-        deliver_document(report.document(run), name, options.output)
-    if options.json:
-        output.print_json(run)
+    options.deliver(name, run, lambda: export.results_csv(run), lambda: report.document(run))
+    for reason in run.unread if name == "csv" else ():
+        output.note(reason)
     return 0

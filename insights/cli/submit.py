@@ -7,7 +7,7 @@ from pathlib import Path
 
 from insights.cli import output
 from insights.cli.formats import deliver_document, refuse_overwriting, repository_flag
-from insights.errors import RunError, UsageError
+from insights.errors import UsageError
 from insights.leaderboard import form, submissions
 from insights.leaderboard.rules import MOST_CHARACTERS
 from insights.options import flag, json_flag, parse
@@ -48,11 +48,7 @@ def main(arguments: Sequence[str]) -> int:
     submission = submissions.public(review.run, review.accepted, note or review.run.note)
     path = place if is_file else place / submissions.file_name(submission)
     if not options.dry_run:
-        store.require_writable(path)
-        try:
-            store.write(path, submission)
-        except OSError as problem:
-            raise RunError(f"Cannot write {path}: {problem.strerror}. Choose another place with -o.") from None
+        output.write(path, store.dumps(submission))
     repository, block = options.repository or form.repository(), form.block(submission)
     link = repository and f"{repository}/issues/new?template={form.TEMPLATE}"
     steps = [] if options.dry_run else view.steps(path)

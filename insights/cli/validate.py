@@ -16,9 +16,7 @@ from insights.views.submission import verdicts
 
 @dataclass(frozen=True)
 class ValidateOptions:
-    files: Sequence[Path] = flag(
-        (), "files", type=Path, nargs="+", metavar="FILE", help="a result, or a folder of them"
-    )
+    files: Sequence[Path] = flag((), "files", type=Path, nargs="+", metavar="FILE", help="a result, or a folder")
     against: Path | None = flag(
         None, "--against", type=Path, metavar="DIR", help="look for duplicates here (default: leaderboard/submissions)"
     )
@@ -31,17 +29,13 @@ class ValidateOptions:
 def main(arguments: Sequence[str]) -> int:
     description = "Recompute every figure of a result, and check it against the leaderboard's rules."
     options = parse(ValidateOptions, arguments, "validate", description, "The exit status is 1 if a file is rejected.")
-    if missing := [path for path in options.files if not os.path.exists(path)]:
-        raise UsageError(f"{missing[0]} does not exist. Check the path.")
+    files = store.find_files(options.files)
     if options.against and not os.path.isdir(options.against):
         raise UsageError(f"--against {options.against} is not a folder. Name a folder of submissions.")
-
-    found = [file for path in options.files for file in (store.result_files(path) if path.is_dir() else [path])]
-    files = list({file.resolve(): file for file in found}.values())
     if options.output:
         refuse_overwriting(options.output, files)
     seen = submissions.already_in(options.against or submissions.FOLDER, besides=files)
-    reviews = list(submissions.reviews(files, seen))
+    reviews = [submissions.review(file, seen) for file in files]
     valid = not any(review.problems for review in reviews)
     document = {"valid": valid, "files": [review.outcome() for review in reviews]}
     parts = list(verdicts(reviews))

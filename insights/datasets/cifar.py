@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from insights.datasets.archive import MAX_FILE_BYTES, MAX_TOTAL_BYTES, check_size, read_members
 from insights.datasets.disk import Listing, Tally, list_folder
 from insights.datasets.index import Index, Split
@@ -109,8 +111,6 @@ def _field(content: dict[str, Any], *keys: str) -> Any:
 
 
 def _batch(name: str, data: bytes) -> Split:
-    import numpy as np
-
     count = _class_count(name)
     if name.endswith(".bin"):
         start = 1 if count == 10 else 2  # CIFAR-100 puts a coarse label before the fine one

@@ -68,22 +68,18 @@ def choose_columns(table: Table, hints: Hints, classes: Collection[str] = ()) ->
     headed = not any(map(is_image, names))
     sample = [row.cells for row in islice(table.rows(headed=headed), 200)]
     if not sample:
-        raise table.error(table.header.line, "nothing follows the header. Add a row for each image.")
+        raise table.header_error("nothing follows the header. Add a row for each image.")
     if len(names) < 2:
-        raise table.error(table.header.line, "there is one column. Give a file name and a label, with a comma between.")
+        raise table.header_error("there is one column. Give a file name and a label, with a comma between.")
     values = [[cell for cell in column if cell] for column in zip(*sample, strict=True)]
-    flags = {
-        "--file-column": hints.file_column,
-        "--label-column": hints.label_column,
-        "--split-column": hints.split_column,
-    }
+    flags = {f"--{noun}-column": getattr(hints, f"{noun}_column") for noun in ("file", "label", "split")}
     one_hot = _listed(table, hints.label_column)
     chosen = {"--label-column": one_hot[0]} if one_hot else {}
-    chosen |= {
-        flag: _named(table, flag, name) for flag, name in flags.items() if name is not None and flag not in chosen
-    }
+    for flag, name in flags.items():
+        if name is not None and flag not in chosen:
+            chosen[flag] = _named(table, flag, name)
     if len(set(chosen.values())) < len(chosen):
-        raise table.error(table.header.line, f"two of {', '.join(chosen)} name the same column. Give each its own.")
+        raise table.header_error(f"two of {', '.join(chosen)} name the same column. Give each its own.")
 
     def pick(flag: str, *guesses: list[int]) -> None:
         """Take the first guess that finds anything, provided it finds one column."""
@@ -92,9 +88,7 @@ def choose_columns(table: Table, hints: Hints, classes: Collection[str] = ()) ->
             if len(free) > 1:
                 options = " or ".join(f"{quoted(names[column])} (column {column + 1})" for column in free[:6])
                 several = ", or list one-hot columns there: a,b,c" if _noun(flag) == "label" and len(binary) > 1 else ""
-                raise table.error(
-                    table.header.line, f"the {_noun(flag)} could be {options}. Choose with {flag}{several}."
-                )
+                raise table.header_error(f"the {_noun(flag)} could be {options}. Choose with {flag}{several}.")
             if free:
                 chosen[flag] = free[0]
                 return
@@ -119,8 +113,8 @@ def choose_columns(table: Table, hints: Hints, classes: Collection[str] = ()) ->
             pick("--label-column", filled)
     for flag in ("--file-column", "--label-column"):
         if flag not in chosen:
-            raise table.error(
-                table.header.line, f"cannot tell which of {table.listing()} is the {_noun(flag)}. Name it with {flag}."
+            raise table.header_error(
+                f"cannot tell which of {table.listing()} is the {_noun(flag)}. Name it with {flag}."
             )
 
     label = chosen["--label-column"]
@@ -183,7 +177,7 @@ def _named(table: Table, flag: str, name: str) -> int:
     column = table.column(name)
     if column is None:
         problem = f"{flag} {quoted(name)} is none of {table.listing()}. Give one of these, or its position from 1."
-        raise table.error(table.header.line, problem)
+        raise table.header_error(problem)
     return column
 
 

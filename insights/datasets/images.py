@@ -1,17 +1,16 @@
 """Decode one image to RGB, or say briefly why it cannot be done."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
+import logging
 import os
 import stat
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
-if TYPE_CHECKING:
-    from PIL import Image
+import numpy as np
+from PIL import Image
 
 MAX_BYTES = 128 * 2**20
 MAX_PIXELS = 100_000_000
@@ -49,18 +48,12 @@ def _without_waiting(path: str, flags: int) -> int:
 @functools.cache
 def _formats() -> tuple[str, ...]:
     """Those of our formats that this Pillow has."""
-    import logging
-
-    from PIL import Image
-
     Image.init()
     logging.getLogger("PIL").addHandler(logging.NullHandler())  # or its remarks on bad TIFFs go to standard error
     return tuple(name for name in _FORMATS if name in Image.OPEN)
 
 
 def _decode(file: BinaryIO) -> Image.Image:
-    from PIL import Image
-
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -92,9 +85,6 @@ def _without_stderr() -> Iterator[None]:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode[0] in "IF":  # deep greyscale, which `convert` would clip at 255
-        import numpy as np
-        from PIL import Image
-
         values = np.asarray(image)
         if image.mode != "F":
             values = values >> 8

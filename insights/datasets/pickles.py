@@ -3,26 +3,17 @@
 A call to one of the few names that they need is only recorded, and `as_array` reads NumPy's from the record.
 """
 
-from __future__ import annotations
-
 import io
 import pickle
 import pickletools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    import numpy as np
+import numpy as np
 
-_NAMES = {
-    *("numpy.ndarray", "numpy.dtype", "_codecs.encode"),
-    *(
-        f"numpy.{core}.{name}"
-        for core in ("core", "_core")
-        for name in ("multiarray._reconstruct", "multiarray.scalar", "numeric._frombuffer")
-    ),
-    *("__builtin__.bytes", "builtins.bytes"),
-}
+_ARRAYS = ("multiarray._reconstruct", "multiarray.scalar", "numeric._frombuffer")
+_NAMES = {"numpy.ndarray", "numpy.dtype", "_codecs.encode", "__builtin__.bytes", "builtins.bytes"}
+_NAMES |= {f"numpy.{core}.{name}" for core in ("core", "_core") for name in _ARRAYS}
 _INTEGERS = {f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)}
 
 
@@ -69,8 +60,6 @@ def as_text(value: Any) -> str:
 
 def as_array(value: Any) -> np.ndarray:
     """A pickled NumPy array of integers, or a flat list of integers."""
-    import numpy as np
-
     if isinstance(value, list):
         return np.array([item if isinstance(item, int) else _scalar(item) for item in value], dtype=np.int64)
     if isinstance(value, _Call) and value.name == "_reconstruct":

@@ -39,9 +39,8 @@ def add_held_out(walk: Walk, top: str, splits: dict[Role, str], role: Role, hint
         try:
             table = open_table(walk.root / name, hints)
             with table.explaining():
-                held = _rebased(
-                    read_manifest(table, replace(hints, image_root=None), walk.tally, role, classes), walk.root
-                )
+                listed = read_manifest(table, replace(hints, image_root=None), walk.tally, role, classes)
+                held = _rebased(listed, walk.root)
                 if sum(fold(label) in classes for label, paths in held.validation.items() if paths) < 2:
                     raise UsageError("its files or its labels do not match the dataset's.")
         except UsageError as error:
@@ -62,10 +61,8 @@ def likeliest(walk: Walk, top: str, splits: dict[Role, str]) -> str:
 
 
 def _files(walk: Walk, *prefixes: str, suffixes: tuple[str, ...] = _TABLES) -> list[str]:
-    paths = {
-        prefix + name for prefix in prefixes for name in walk.listing(prefix).files if name.lower().endswith(suffixes)
-    }
-    return sorted(path for path in paths if "submission" not in Path(path).name.lower())
+    paths = {prefix + name for prefix in prefixes for name in walk.listing(prefix).files}
+    return sorted(p for p in paths if p.lower().endswith(suffixes) and "submission" not in Path(p).name.lower())
 
 
 def _tables(walk: Walk, top: str, splits: dict[Role, str], role: Role) -> list[str]:

@@ -40,10 +40,8 @@ class Walk:
 
     def other_files(self) -> list[str]:
         """Every file seen that is no image, inside the classes or above them."""
-        above = [
-            prefix + name for prefix, listing in self._listings.items() for name in listing.files if not is_image(name)
-        ]
-        return sorted({*above, *self.others})
+        above = (prefix + name for prefix, listing in self._listings.items() for name in listing.files)
+        return sorted({path for path in above if not is_image(path)}.union(self.others))
 
     def note_dangling(self, prefix: str, listing: Listing) -> None:
         """Count the broken links that stood for an image or a folder."""

@@ -13,6 +13,7 @@ from insights.analysis.entries import Column
 from insights.errors import UsageError
 from insights.inputs import user_csv
 from insights.leaderboard import device_names, published, submissions
+from insights.leaderboard.device_names import listing
 from insights.results import store
 from insights.results.result import Block, Result, Run
 
@@ -125,11 +126,7 @@ def _bundled(typed: str, catalogue: dict[str, Column]) -> Column:
     if name := device_names.find(typed, {name: device.aliases for name, device in catalogue.items()}):
         return catalogue[name]
     near = device_names.suggestions(typed, catalogue)
-    hint = (
-        f"Did you mean {device_names.listing(near, 5)}?"
-        if near
-        else f"Those are: {device_names.listing(catalogue, 50)}."
-    )
+    hint = f"Did you mean {listing(near, 5)}?" if near else f"Those are: {listing(catalogue, 50)}."
     raise UsageError(f"{typed!r} is neither a file nor a bundled device. {hint}")
 
 
@@ -190,7 +187,5 @@ def pick(typed: str, devices: Sequence[Column], flag: str) -> Column:
         return from_file[0]
     name = device_names.find(typed, {device.name: (device.name, *device.aliases) for device in devices})
     if name is None:
-        raise UsageError(
-            f"{flag}: {typed!r} is not among the devices compared. Choose from: {device_names.listing(by_name)}."
-        )
+        raise UsageError(f"{flag}: {typed!r} is not among the devices compared. Choose from: {listing(by_name)}.")
     return by_name[name]

@@ -116,7 +116,7 @@ def _columns(table: Table) -> dict[str, int]:
     if "device" not in columns:
         table.require("device")
     if not any(name in columns for name in SPEEDS):
-        raise table.error(table.header.line, f"none of {table.listing()} is a speed. Name one {' or '.join(SPEEDS)}.")
+        raise table.header_error(f"none of {table.listing()} is a speed. Name one {' or '.join(SPEEDS)}.")
     return columns
 
 

@@ -78,13 +78,8 @@ def _key(row: dict[str, str], model: str, images: str, dtype: str, arithmetic: s
     side, classes = INPUTS[images]
     key = Key(model, row.get("mode", "train"), dtype, arithmetic, input=shape((3, side, side)), classes=classes)
     batch = int(row["batch"]) if "batch" in row else None
-    return key._replace(
-        phase=row.get("phase", NONE),
-        dataset=SYNTHETIC,
-        freeze=NONE,
-        batch=batch,
-        optimizer="sgd" if key.mode == "train" else NONE,
-    )
+    optimizer = "sgd" if key.mode == "train" else NONE
+    return key._replace(phase=row.get("phase", NONE), dataset=SYNTHETIC, freeze=NONE, batch=batch, optimizer=optimizer)
 
 
 @cache

@@ -125,10 +125,8 @@ class Board:
 
 def _preference(row: Standing) -> tuple[float, ...]:
     """The batch rule: the workload's usual batch, or else the nearest to it. Then the most machines."""
-    distance = abs(
-        math.log2((row.batch or 1) / workloads.SPECS[row.model, row.version].usual_batch(row.mode, on_host=False))
-    )
-    return KINDS.index(row.kind), distance, -len(row.votes), -row.rate
+    usual = workloads.SPECS[row.model, row.version].usual_batch(row.mode, on_host=False)
+    return KINDS.index(row.kind), abs(math.log2((row.batch or 1) / usual)), -len(row.votes), -row.rate
 
 
 def _standing(device: str, vendor: str, architecture: str | None, key: Key, setup: str, platform: str) -> Standing:

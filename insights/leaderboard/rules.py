@@ -161,9 +161,9 @@ def _figures(result: Result) -> Iterator[Problem]:
 
 def _close(stated: object, true: object) -> bool:
     """Tools that rewrite JSON may round the last digits."""
-    return (
-        isinstance(stated, float) and isinstance(true, float) and math.isclose(stated, true, rel_tol=1e-6, abs_tol=1e-9)
-    )
+    if not (isinstance(stated, float) and isinstance(true, float)):
+        return False
+    return math.isclose(stated, true, rel_tol=1e-6, abs_tol=1e-9)
 
 
 def _check(result: Result, settings: Settings, spec: Spec) -> Iterator[Problem]:

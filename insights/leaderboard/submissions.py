@@ -5,7 +5,7 @@ import hashlib
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cache
@@ -20,7 +20,7 @@ from insights.leaderboard import device_names, rules
 from insights.leaderboard.duplicates import Seen
 from insights.leaderboard.published import DATA
 from insights.leaderboard.rules import Problem
-from insights.results import formats, store
+from insights.results import store
 from insights.results.key import describe
 from insights.results.result import Result, Run, Submission
 from insights.text import count
@@ -70,7 +70,7 @@ def judge(
 ) -> Review:
     """Adds a file that passes to `seen`. If others remain, a later release's result is left out, and with
     `drop_weak` one that ran in poor conditions."""
-    run, now = _decode(raw, name or str(path)), now or datetime.now(timezone.utc)
+    run, now = store.decode(raw, name or str(path), Submission), now or datetime.now(timezone.utc)
     found = Review(path, raw, run, problems=list(rules.file_problems(run, run.note, now)))
     found.left_out += run.unread
     own = Seen()
@@ -99,20 +99,6 @@ def judge(
     for result in () if found.problems else found.accepted:
         seen.add(result, path)
     return found
-
-
-def _decode(raw: bytes, name: str) -> Submission:
-    """Sniffing encodings would be a tenth of a site's build, and a file as Insights wrote it needs none."""
-    with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-        document = msgspec.json.decode(raw, type=dict)
-        if type(version := document.get("format")) is int and 1 <= version <= formats.NEWEST:
-            return formats.from_document(document, Submission)
-    return store.decode(raw, name, Submission)
-
-
-def reviews(paths: Iterable[Path], seen: Seen) -> Iterator[Review]:
-    """One at a time, so that ten thousand decoded files never lie in memory together."""
-    return (review(path, seen) for path in paths)
 
 
 @cache

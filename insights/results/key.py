@@ -123,8 +123,6 @@ def describe(result: Result) -> str:
     """A result's workload in a few words."""
     size = shape(result.workload.input) if result.workload and not result.workload.version else None
     data = f"on {result.dataset.name}" if result.dataset else None
-    unusual = (
-        result.workload and not result.workload.version and result.settings and result.settings.optimizer == "adamw"
-    )
+    unusual = size and result.settings and result.settings.optimizer == "adamw"
     mode = f"{result.mode} with AdamW" if unusual else result.mode
     return " ".join(filter(None, (result.phase, result.model, size, data, mode, result.dtype, result.tier)))

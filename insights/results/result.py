@@ -29,6 +29,7 @@ Signed = Annotated[float, Meta(ge=-1e24, le=1e24)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 NOT_FINITE = 1e9  # stands for an error that is not a number
+WRONG_REPLAY = "its replay computes something else"  # a case goes on eagerly, and `health` looks for this warning
 _ERROR_WORDS = {
     "logits": "logits are",
     "gradients": "gradients are",
@@ -121,9 +122,8 @@ class Errors(Struct, frozen=True, kw_only=True):
         for name, words in _ERROR_WORDS.items():
             error, limit = getattr(self, name), getattr(limits, name)
             if error is not None and limit is not None and error > limit:
-                return f"the {words} " + (
-                    "not finite" if error == NOT_FINITE else f"off by {error:.1e} (limit {limit:.1e})"
-                )
+                how = "not finite" if error == NOT_FINITE else f"off by {error:.1e} (limit {limit:.1e})"
+                return f"the {words} {how}"
         return None
 
 

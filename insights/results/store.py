@@ -6,6 +6,7 @@ import re
 import stat
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,6 @@ def dumps(document: Any) -> bytes:
     """A run, or records and plain data, as indented JSON."""
     plain = formats.to_document(document) if isinstance(document, Run) else document
     return msgspec.json.format(msgspec.json.encode(plain), indent=1) + b"\n"
-
-
-def loads(raw: bytes, name: str) -> Run:
-    return decode(raw, name, Run)
 
 
 def decode(raw: bytes, name: str, kind: type[R]) -> R:
@@ -52,7 +49,7 @@ def decode(raw: bytes, name: str, kind: type[R]) -> R:
 
 
 def read(path: Path) -> Run:
-    return loads(read_bytes(path), str(path))
+    return decode(read_bytes(path), str(path), Run)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -75,6 +72,14 @@ def result_files(folder: Path) -> list[Path]:
         folders[:] = [name for name in folders if name[0] != "."]
         found += (Path(parent, name) for name in names if name.lower().endswith(".json") and name[0] != ".")
     return sorted(filter(Path.is_file, found), key=str)
+
+
+def find_files(paths: Sequence[Path]) -> list[Path]:
+    """These files and those in these folders, each once."""
+    if missing := [path for path in paths if not os.path.exists(path)]:
+        raise UsageError(f"{missing[0]} does not exist. Check the path.")
+    found = (file for path in paths for file in (result_files(path) if path.is_dir() else [path]))
+    return list({os.path.realpath(file): file for file in found}.values())
 
 
 def write_bytes(path: Path, content: bytes, *, durable: bool = True) -> None:

@@ -35,14 +35,9 @@ def _ask(pool: Pool, name: str, timeout: float | None) -> protocol.Found:
     pool.stop(worker)
     death = cause_of_death(worker, pool.log, "Free some, or raise this machine's limit")
     trouble = death if reply else "stopped answering. Allow more time with --timeout."
-    if not _torch_starts(pool, name, timeout):
+    if name == backends.HOST or not _ask(pool, backends.HOST, timeout).devices:  # or only a plug-in is broken
         raise RunError(f"PyTorch does not start: its process {trouble}")
     return protocol.Found(name, reason=f"The process that looked for devices {trouble}", suspicious=True)
-
-
-def _torch_starts(pool: Pool, name: str, timeout: float | None) -> bool:
-    """Tells a broken torch from a broken plug-in."""
-    return name != backends.HOST and bool(_ask(pool, backends.HOST, timeout).devices)
 
 
 def _reply(pool: Pool, worker: Worker, question: protocol.Message, timeout: float | None) -> protocol.Message | None:

@@ -239,9 +239,8 @@ def pending_groups(run: Run) -> Iterator[list[tuple[int, Case]]]:
     done = {result.case for result in run.results if result.ok}
 
     def together(item: tuple[int, Case]) -> object:
-        return (
-            replace(item[1], devices=(), labels=()) if item[1].phase == "simultaneous" or item[1].together else item[0]
-        )
+        number, case = item
+        return replace(case, devices=(), labels=()) if case.phase == "simultaneous" or case.together else number
 
     for _, items in itertools.groupby(enumerate(run.plan), together):
         group = list(items)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import backends
+from backends import host
 from insights.errors import UsageError
 from insights.options import choice, codec, flag, number, path, place, several, whole
 from insights.results.case import INPUTS, PRECISIONS, Cache, Input, Loading, Optimizer, Precision, Scaler, Tier
@@ -17,6 +18,7 @@ from insights.workloads.suites import SUITES
 
 MOST_WORKERS_BY_DEFAULT = 16
 HEALTH_OPTIONS = ("device", "gpu", "timeout", "seconds", "output", "node", "resume", "dry_run")
+TABLE_OPTIONS = ("file_column", "label_column", "split_column", "image_root", "encoding")
 CLASSIC, MACHINES, THERMAL, OUTPUT = "the classic tier", "several machines", "thermal", "output"
 _work, _device, _data = (partial(flag, group=name) for name in ("what to measure", "the device", "real images"))
 _classic, _machines, _thermal, _output = (partial(flag, group=name) for name in (CLASSIC, MACHINES, THERMAL, OUTPUT))
@@ -163,8 +165,6 @@ class Request:
     def loading(self) -> Loading | None:
         if not self.data:
             return None
-        from backends import host
-
         usual = max(1, min(MOST_WORKERS_BY_DEFAULT, host.cores() - 1))
         name = plain(self.data.resolve().name) if self.data.resolve() != Path.home() else "home"
         return Loading(name=name or "data", workers=usual if self.workers is None else self.workers)
@@ -183,9 +183,7 @@ class Request:
 
     def _require_consistent_work(self) -> None:
         classic = "classic" in self.tiers
-        columns = (self.file_column, self.label_column, self.split_column)
-        about_data = (self.workers, self.image_root, self.encoding, *columns)
-        if not self.data and any(value is not None for value in about_data):
+        if not self.data and any(getattr(self, name) is not None for name in ("workers", *TABLE_OPTIONS)):
             raise UsageError("--workers, --image-root, --encoding and the column flags need --data PATH. Add that.")
         if self.pin_memory and self.no_pin_memory:
             raise UsageError("Give --pin-memory or --no-pin-memory, not both.")

@@ -7,16 +7,15 @@ from insights import workloads
 from insights.errors import UsageError
 from insights.results import store
 from insights.results.result import Machine, Run
-from insights.runner.request import Request
+from insights.runner.request import TABLE_OPTIONS, Request
 from insights.workloads import names
 
 # Options that say where things are or how to report, and so leave a file's cases as they are.
-_ALLOWED = {"resume", "output", "timeout", "no_sensors", "dry_run", "tolerance", "suite", "device"}
-_ALLOWED |= {"data", "file_column", "label_column", "split_column", "image_root", "encoding"}
+_ALLOWED = {"resume", "output", "timeout", "no_sensors", "dry_run", "tolerance", "suite", "device", "data"}
 
 
 def read(request: Request) -> Run:
-    allowed = _ALLOWED | ({"model"} if all(map(names.source, request.model)) else set())
+    allowed = _ALLOWED | set(TABLE_OPTIONS) | ({"model"} if all(map(names.source, request.model)) else set())
     assert request.resume
     if flags := request.flags_besides(allowed):
         raise UsageError(f"--resume runs the cases that its file lists. Leave out {', '.join(flags)}.")

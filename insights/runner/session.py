@@ -75,9 +75,8 @@ class Session:
             self._try_models()
             pending = list(pending_groups(self.run))
             for position, group in enumerate(pending, 1):
-                soaking = sum(
-                    case.seconds for (_, case), *_ in pending[position - 1 :] if case.is_soak or case.mode == TEST
-                )
+                ahead = (later[0][1] for later in pending[position - 1 :])
+                soaking = sum(case.seconds for case in ahead if case.is_soak or case.mode == TEST)
                 self.observer.begin(str(group[0][1]), position, len(pending), soaking)
                 results = self._measure(group)
                 self._live = []
@@ -113,9 +112,8 @@ class Session:
             elif measured and case.digest != outcome.digest:
                 raise UsageError(f"{case.model} has changed since that file was measured. Restore it, or start anew.")
             plan = (replace(c, digest=outcome.digest) if c.model == case.model else c for c in self.run.plan)
-            self.run = replace(
-                self.run, plan=tuple(plan), notes=tuple(dict.fromkeys((*self.run.notes, *outcome.notes)))
-            )
+            notes = dict.fromkeys((*self.run.notes, *outcome.notes))
+            self.run = replace(self.run, plan=tuple(plan), notes=tuple(notes))
 
     def _measure(self, group: list[tuple[int, Case]]) -> list[Result]:
         trials: tuple[BatchTrial, ...] = ()
@@ -194,7 +192,7 @@ class Session:
 
     def _task(self, action: protocol.Action, number: int | None, case: Case) -> protocol.Task:
         spec = workloads.of_case(case)
-        labels = case.labels or (None,) * len(case.devices)
+        labels = zip(case.devices, case.labels or (None,) * len(case.devices), strict=False)
         draft = Result(
             status="failed",
             model=case.model,
@@ -206,10 +204,7 @@ class Session:
             unit=spec.unit,
             case=number,
             insights=__version__,
-            devices=tuple(
-                discover.describe(self._device(index), case.slots, label)
-                for index, label in zip(case.devices, labels, strict=False)
-            ),
+            devices=tuple(discover.describe(self._device(index), case.slots, label) for index, label in labels),
         )
         return protocol.Task(
             action=action,

@@ -100,9 +100,8 @@ class Supervisor:
             self._pool.stop(*self._watched)
 
     def _watch(self, worker: Worker, recording: Recording) -> None:
-        self._watched[worker] = _Watched(
-            recording, protocol.Stage("Starting", protocol.START_UP, waiting=True), time.monotonic()
-        )
+        starting = protocol.Stage("Starting", protocol.START_UP, waiting=True)
+        self._watched[worker] = _Watched(recording, starting, time.monotonic())
 
     def _listen(self, expected: int) -> tuple[Recording, protocol.Failed] | None:
         looked = time.monotonic()
@@ -116,9 +115,9 @@ class Supervisor:
                 for watched in self._watched.values():
                     watched.heard += away
             looked = time.monotonic()
-            if failure := self._handle(*event) if event else self._overdue():
+            if event and (failure := self._handle(*event)):
                 return failure
-            if event and (failure := self._overdue() if len(self._watched) > 1 else None):
+            if (not event or len(self._watched) > 1) and (failure := self._overdue()):  # one's talk hides no silence
                 return failure
             if all(watched.warm for watched in self._watched.values()):
                 for worker, watched in self._watched.items():

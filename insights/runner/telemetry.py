@@ -16,20 +16,9 @@ from insights.results.result import Sample, Telemetry
 
 HOST_INTERVAL = 1.0
 POWER_LAG_SECONDS = 1.0  # drivers average over the past second, so the first readings still hold the idle time before
-# The latest reading of each describes the whole span.
-_SETTINGS = (
-    "max_clock_mhz",
-    "memory_clock_mhz",
-    "power_limit_w",
-    "default_power_limit_w",
-    "link_width",
-    "max_link_width",
-    "link_generation",
-    "max_link_generation",
-    "on_battery",
-    "low_power_mode",
-)
 _MEMORY_ERRORS = ("uncorrected_errors", "corrected_errors", "remapped_rows", "remap_pending", "remap_failed")
+# Of the fields that a reading shares with the summary, the latest describes the whole span.
+_SETTINGS = [name for name in Telemetry.__struct_fields__ if hasattr(Reading, name)]
 # Times the power limit. Boosts pass it briefly, but some laptops' drivers report 600 W under a limit of 40.
 _IMPOSSIBLE_POWER = 3
 

@@ -1,12 +1,4 @@
-"""The one reader of CSV files, as people and spreadsheets save them.
-
-table = read_table(path, known=["device", "seconds", "price"])
-device, seconds = table.require("device"), table.require("seconds")
-rows = list(table.rows())
-times = read_numbers(table, rows, [seconds], durations=[seconds])[seconds]  # from insights.tables.numbers
-if not rows[0].cells[device]:
-    raise table.error(rows[0].line, "the device is empty. Name it.")
-"""
+"""The one reader of CSV files, as people and spreadsheets save them."""
 
 import contextlib
 import csv
@@ -37,8 +29,6 @@ _FORMATS = {
     b"\x1f\x8b": "a compressed file",
     b"%PDF": "a PDF",
 }
-
-
 _NAME_IT = "give its encoding with --encoding, such as gbk, shift_jis, cp1251 or cp1252"
 
 
@@ -101,7 +91,7 @@ class Table:
         found = self.matches(*names)
         if len(found) > 1:
             both = " and ".join(quoted(self.header.cells[position]) for position in found[:2])
-            raise self.error(self.header.line, f"the columns {both} mean the same. Rename or remove one.")
+            raise self.header_error(f"the columns {both} mean the same. Rename or remove one.")
         return found[0] if found else None
 
     def require(self, name: str) -> int:
@@ -109,7 +99,7 @@ class Table:
         found = self.column(name)
         if found is None:
             hint = did_you_mean(name, filter(str.isprintable, self.header.cells))
-            raise self.error(self.header.line, f"no column is named {quoted(name)} among {self.listing()}.{hint}")
+            raise self.header_error(f"no column is named {quoted(name)} among {self.listing()}.{hint}")
         return found
 
     def listing(self) -> str:
@@ -119,6 +109,9 @@ class Table:
     def error(self, line: int, problem: str) -> UsageError:
         """An error to raise, which names the file and the row."""
         return _row_error(self.path, line, problem)
+
+    def header_error(self, problem: str) -> UsageError:
+        return self.error(self.header.line, problem)
 
     def rows(self, *, headed: bool = True) -> Iterator[Row]:
         """Stream the rows under the header, less blank rows, `#` comments, repeated headers and a closing total.

@@ -45,11 +45,9 @@ def _facts(device: DeviceInfo, results: list[Result]) -> Iterator[tuple[str, str
             continue
         yield "Burn-in", f"{stats.total(result.blocks).seconds:.0f} s: {result.check.repeats}"
         for seen in result.telemetry[:1]:
+            limit = f", of {seen.power_limit_w:,.0f}" if seen.power_limit_w else ""
             readings = (
-                (
-                    seen.watts,
-                    "{:,.0f} W in the burn-in" + (f", of {seen.power_limit_w:,.0f}" if seen.power_limit_w else ""),
-                ),
+                (seen.watts, "{:,.0f} W in the burn-in" + limit),
                 (seen.max_temperature_c, "up to {:.0f} C"),
                 (seen.link_width, "a link of x{}"),
                 (seen.uncorrected_errors, "{:,} uncorrected memory errors"),

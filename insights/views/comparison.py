@@ -16,10 +16,7 @@ MOST_CHARTS = 40
 MOST_ON_SCREEN = 500  # speeds; a screen gets an excerpt of more
 EXCERPT = 20  # devices, and workloads
 _UNNAMED = "(as given)"  # a CSV need not name its model
-_UNITS = {
-    "score": "Scores",
-    "seconds": "Seconds, so fewer is faster",
-}
+_UNITS = {"score": "Scores", "seconds": "Seconds, so fewer is faster"}
 _MEANINGS = {
     "Per year": "Per year is the compound speed-up a year.",
     "Value": "Value is speed for the money, against the baseline's.",
@@ -210,9 +207,7 @@ def _table(comparison: Comparison, labels: Labels, shown: slice) -> Grid:
 def _legend(comparison: Comparison, lines: Sequence[Line]) -> str:
     first, *others = _units(lines)
     legend = ["Speeds." if others else f"{_UNITS.get(first, first.replace('/s', ' a second').capitalize())}."]
-    ratios = [
-        (line, device) for line in comparison.shared for device in line.cells if device is not comparison.baseline
-    ]
+    ratios = comparison.ratios()
     if ratios:
         legend.append("A percentage is the change in speed against the baseline.")
     marks = {"inconclusive" if line.inconclusive(d) else "~" for line, d in ratios if line.within_noise(d)}

@@ -29,16 +29,13 @@ def _dataset(result: Result) -> Iterator[Part]:
     skipped = f"; {data.skipped:,} skipped{' among those read' if epoch.projected else ''}" if data.skipped else ""
     rows = [("Dataset", f"{data.name}: {count(data.images, 'image')} in {data.classes} classes{held_out}{skipped}")]
     pinned = ", pinned memory" if settings.pin_memory else ""
-    cached = (
-        f"; {data.cached_images:,} of {data.images:,} cached on the {settings.cache}"
-        if settings.cache != "none" and data.cached_images is not None
-        else ""
-    )
+    cached = ""
+    if settings.cache != "none" and data.cached_images is not None:
+        cached = f"; {data.cached_images:,} of {data.images:,} cached on the {settings.cache}"
     rows.append(("Loading", f"{count(settings.workers or 0, 'worker')}{pinned}{cached}"))
     checking = f"validation {clock(epoch.validation_seconds)}" if epoch.validation_seconds else "no validation"
-    rows.append(
-        ("Epoch", f"{'training' if result.mode == 'train' else 'inference'} {clock(epoch.train_seconds)}, {checking}")
-    )
+    doing = "training" if result.mode == "train" else "inference"
+    rows.append(("Epoch", f"{doing} {clock(epoch.train_seconds)}, {checking}"))
     if epoch.loss is not None:
         accuracy = "" if epoch.validation_accuracy is None else f", validation accuracy {epoch.validation_accuracy:.1%}"
         rows.append(("Learned", f"loss {epoch.loss:.3f} in epoch {settings.epochs}{accuracy}"))
@@ -59,7 +56,6 @@ def _diagnosis(result: Result) -> Iterator[Part]:
         details.append(("Copy", f"{pinned}{figure(found.copy_pageable_gb_s)} GB/s not pinned"))
     if found.loader:
         tried = sorted(found.loader, key=lambda trial: trial.workers)
-        details.append(
-            ("Loader", ", ".join(f"{figure(t.images_per_s)} with {count(t.workers, 'worker')}" for t in tried))
-        )
+        speeds = (f"{figure(trial.images_per_s)} with {count(trial.workers, 'worker')}" for trial in tried)
+        details.append(("Loader", ", ".join(speeds)))
     yield Facts([*details, *(("Advice", words) for words in found.advice)])

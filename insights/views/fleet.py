@@ -9,6 +9,7 @@ from insights.analysis import health
 from insights.analysis.fleet import Fleet, Node
 from insights.text import count
 from insights.views.document import Bars, Facts, Heading, Paragraph, Part
+from insights.views.export import csv_text
 
 NAMED = 3  # more nodes than this that share a remark get one line
 
@@ -17,9 +18,7 @@ def document(fleet: Fleet) -> Iterator[Part]:
     tally = Counter(node.status for node in fleet.nodes) + Counter(missing=fleet.missing)
     faults = ", ".join(f"{number:,} {status}" for status, number in tally.items() if status != "ok")
     total = count(len(fleet.nodes) + fleet.missing, "node")
-    yield Heading(
-        f"{tally['ok']:,} of {total} ok" + (f": {faults}" if faults else ""), 1, "good" if fleet.ok else "bad"
-    )
+    yield Heading(f"{tally['ok']:,} of {total} ok: {faults}".removesuffix(": "), 1, "good" if fleet.ok else "bad")
     lines = [(f"{n.name} {n.status}", words) for n in fleet.nodes if n.status != "ok" for words in n.findings]
     if fleet.missing:
         lines.append(("missing", f"{count(fleet.missing, 'node')} left no file. Check that the job ran everywhere."))
@@ -30,9 +29,13 @@ def document(fleet: Fleet) -> Iterator[Part]:
     yield from _spread(fleet)
     if fine := [node for node in fleet.nodes if node.status == "ok" and node.percent is not None]:
         low, high = (pick(node.percent or 0 for node in fine) for pick in (min, max))
-        yield Paragraph(
-            f"The {count(len(fine), 'ok node')}: {low:+.1f}% to {high:+.1f}% from the median of their kind."
-        )
+        span = f"{low:+.1f}% to {high:+.1f}%"
+        yield Paragraph(f"The {count(len(fine), 'ok node')}: {span} from the median of their kind.")
+
+
+def spreadsheet(fleet: Fleet) -> str:
+    rows = (vars(node) | {"findings": " ".join(node.findings + node.warnings)} for node in fleet.nodes)
+    return csv_text(["name", "status", "percent", "findings"], rows)
 
 
 def _remarks(nodes: list[Node]) -> Iterator[tuple[str, str]]:

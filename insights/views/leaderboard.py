@@ -78,9 +78,8 @@ def tables(standings: Sequence[Standing]) -> Iterator[Part]:
         sections[row.credit, row.ranking][" ".join(filter(None, (row.vendor, row.architecture)))].append(row)
     for (credit, tier), families in sections.items():
         yield Heading(f"{'Published' if credit else 'Verified'}: {tier}")
-        yield Paragraph(
-            f"Measured by others, and not verified: {credit}." if credit else _about(next(iter(families.values()))[0])
-        )
+        first = next(iter(families.values()))[0]
+        yield Paragraph(f"Measured by others, and not verified: {credit}." if credit else _about(first))
         for family, rows in sorted(families.items()):
             yield Heading(family, 3)
             yield _family(rows)

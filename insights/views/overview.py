@@ -61,10 +61,10 @@ def _input(result: Result, run: Run) -> str:
         classes = f", {result.workload.classes} classes" if result.workload.classes else ""
         return f", input {shape(result.workload.input)}{classes}"
     planned_input = run.plan[result.case].input if result.case is not None and result.case < len(run.plan) else None
-    side, classes_count = INPUTS[planned_input] if planned_input else (None, None)
-    twins = (other for other in run.results if other.workload and other.model == result.model)
-    if side:
+    if planned_input:
+        side, classes_count = INPUTS[planned_input]
         return f", input {shape((3, side, side))}, {classes_count} classes"
+    twins = (other for other in run.results if other.workload and other.model == result.model)
     return next((_input(twin, run) for twin in twins), "")
 
 

@@ -94,13 +94,8 @@ class Progress(Observer):
 
     def done(self, result: Result) -> None:
         if self._total > 1:
-            outcome = (
-                "failed"
-                if not result.ok
-                else "passed"
-                if result.mode == TEST
-                else f"{figure(result.rate)} {result.noun}/s"
-            )
+            speed = "passed" if result.mode == TEST else f"{figure(result.rate)} {result.noun}/s"
+            outcome = speed if result.ok else "failed"
             self.note(f"{self._title}: {outcome}" if self._live else outcome, indent=not self._live)
 
     def _status(self) -> str:

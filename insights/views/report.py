@@ -50,20 +50,16 @@ def findings(run: Run, file: str) -> list[Part]:
     return [Heading(f"More from {PurePath(file).name}"), *parts] if parts else []
 
 
-def _standings(results: list[Result]) -> list[Part]:
+def _standings(results: list[Result]) -> Iterator[Part]:
     """Those that read the same are said once."""
     names: dict[tuple[str, bool], list[str]] = {}
     for result in filter(normal.is_ranked, results):
         names.setdefault(normal.standing(result), []).append(_name(result))
-    parts: list[Part] = [Heading("Is it normal?")] if names else []
+    if names:
+        yield Heading("Is it normal?")
     for (words, behind), found in names.items():
-        parts.append(
-            Paragraph(
-                f"{found[0] if len(found) == 1 else count(len(found), 'case')}: {words}",
-                "warning" if behind else "plain",
-            )
-        )
-    return parts
+        who = found[0] if len(found) == 1 else count(len(found), "case")
+        yield Paragraph(f"{who}: {words}", "warning" if behind else "plain")
 
 
 def _sections(results: list[Result]) -> Iterator[Part]:

@@ -58,11 +58,7 @@ def _recipe(settings: Settings) -> Iterator[str]:
 
 
 def _workload(result: Result, workload: Workload, settings: Settings) -> str:
-    doing = {
-        "infer": "inference",
-        "decode": "decoding",
-        "train": "training its head" if settings.freeze else "training",
-    }
+    doing = {"infer": "inference", "decode": "decoding", "train": "training" + " its head" * settings.freeze}
     size = f"input {shape(workload.input)}"
     if result.unit == TOKENS:
         after = f"{GENERATED} tokens after " if result.mode == "decode" else ""
@@ -81,9 +77,7 @@ def _speed(result: Result, step_ms: float) -> Iterator[tuple[str, str]]:
         return
     first = f", {figure(result.first_token_ms)} ms to the first" if result.first_token_ms else ""
     yield "Speed", speed + {"decode": f" a token{first}", "prefill": " to the first token"}.get(result.mode, " a step")
-    arithmetic, bandwidth = (
-        f", {share:.0%} of the device's rating" if share else "" for share in ratings.shares(result)
-    )
+    arithmetic, bandwidth = (f", {s:.0%} of the device's rating" if s else "" for s in ratings.shares(result))
     if result.gigabytes_per_s:
         yield "Bandwidth", f"{figure(result.gigabytes_per_s)} GB/s{bandwidth}"
     elif result.tflops:
@@ -93,9 +87,7 @@ def _speed(result: Result, step_ms: float) -> Iterator[tuple[str, str]]:
 def _details(result: Result) -> Iterator[tuple[str, str]]:
     assert result.rate and result.batch and result.workload and result.settings
     settings, device, speed = result.settings, result.devices[0], result.rate
-    threads = (
-        f", {count(device.threads, 'thread')}{' each' if len(result.devices) > 1 else ''}" if device.threads else ""
-    )
+    threads = f", {count(device.threads, 'thread')}{' each' * (len(result.devices) > 1)}" if device.threads else ""
     yield "Device", f"{result.device_name}{threads}"
     noun = result.noun
     yield "Workload", _workload(result, result.workload, settings)
@@ -112,6 +104,9 @@ def _details(result: Result) -> Iterator[tuple[str, str]]:
     each = f"{figure(1000 / speed)} ms/{noun.removesuffix('s')}"
     rule = f"; score = {noun}/s x {result.score / speed:.3g}" if result.score else f"; {each}" * (result.unit != TOKENS)
     yield "Timed", f"{seconds:.1f} s in {count(len(result.blocks), 'block')}{rule}"
+    if result.score and not device.threads:
+        spread = f"separate runs of one H100 differ by up to {stats.BETWEEN_RUNS_PERCENT}%"
+        yield "Repeats", f"the interval covers this run alone; {spread}"
     if latency := result.latency:
         tail = "99th percentile" if latency.batches >= 100 else f"slowest of {latency.batches}"
         yield "Latency", f"{figure(latency.median_ms)} ms a batch (median), {figure(latency.p99_ms)} ms ({tail})"
@@ -132,10 +127,7 @@ def _details(result: Result) -> Iterator[tuple[str, str]]:
         cost = 1 - eager / speed
         verdict = f"this host costs {cost:.0%}" if cost >= 0.02 else "this host costs next to nothing"
         # Without a graph both loops wait for the same host, and differ mostly by chance.
-        yield (
-            "Eager loop",
-            f"about {figure(eager)} {noun}/s in a plain loop" + (f": {verdict}" if settings.graph else ""),
-        )
+        yield "Eager loop", f"about {figure(eager)} {noun}/s in a plain loop" + f": {verdict}" * settings.graph
     if result.scaling:
         yield from _scaling(result.scaling, noun)
 
@@ -166,10 +158,8 @@ def _scaling(scaling: Scaling, noun: str) -> Iterator[tuple[str, str]]:
         single = figure(scaling.single_rate)
         yield "Efficiency", f"{scaling.efficiency:.0%} of {ranks} x {single} {noun}/s, one device's eager speed"
     if ranks > 1:
-        yield (
-            "Slowest rank",
-            f"{scaling.slowest_rank}, at {figure(min(speeds))} {noun}/s by itself (best {figure(max(speeds))})",
-        )
+        pace = f"{figure(min(speeds))} {noun}/s by itself (best {figure(max(speeds))})"
+        yield "Slowest rank", f"{scaling.slowest_rank}, at {pace}"
 
 
 def ranks(result: Result) -> Iterator[Part]:
@@ -186,9 +176,8 @@ def batch_search(result: Result) -> Iterator[Part]:
 
 def _standing(result: Result) -> Iterator[Part]:
     if placing := neighbours.among_verified(result):
-        yield _bars(
-            f"Verified {result.tier} {'scores' if result.score else f'{result.noun}/s'} in {result.dtype}", placing
-        )
+        figures = "scores" if result.score else f"{result.noun}/s"
+        yield _bars(f"Verified {result.tier} {figures} in {result.dtype}", placing)
     if placing := neighbours.among_published(result):
         yield _bars("Nearest published scores (classic tier, the same arithmetic)", placing)
         how = "Placed by its speed in an eager loop; -m runs the classic tier itself. " if placing.approximate else ""

@@ -23,9 +23,8 @@ def _score(result: Result) -> str:
 def verdicts(reviews: Sequence[Review]) -> Iterator[Part]:
     rejected = [review for review in reviews if review.problems]
     valid = [review for review in reviews if not review.problems]
-    yield Paragraph(
-        f"{count(len(reviews), 'file')} checked: {len(valid):,} valid, {len(rejected):,} rejected.", "answer"
-    )
+    tally = f"{len(valid):,} valid, {len(rejected):,} rejected"
+    yield Paragraph(f"{count(len(reviews), 'file')} checked: {tally}.", "answer")
     for review in rejected:
         yield Heading(str(review.path))
         yield from remarks("Rejected", [problem.message for problem in review.problems], "warning")
@@ -33,9 +32,7 @@ def verdicts(reviews: Sequence[Review]) -> Iterator[Part]:
         yield Heading(str(review.path))
         yield Facts([("Valid", _score(r)) for r in review.accepted] + [("Ignored", why) for why in review.left_out])
     if valid:
-        yield Paragraph(
-            "Valid means consistent with its raw timings and the protocol. It does not prove honesty.", "aside"
-        )
+        yield Paragraph("Valid means consistent with its timings and the protocol. It does not prove honesty.", "aside")
 
 
 def preview(submission: Submission, left_out: Sequence[str], path: Path, written: bool) -> Iterator[Part]:

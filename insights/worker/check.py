@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from insights.results.result import NOT_FINITE, Check, Errors
-from insights.worker.failure import Failure
+from insights.results.result import NOT_FINITE, WRONG_REPLAY, Errors
+from insights.worker.failure import Failure, wrong
 from insights.worker.job import Job, Observation
 
 
@@ -47,7 +47,7 @@ def blame_replay(job: Job) -> None:
         return not compare(job.observe(), exact).excess(job.context.tolerances)
 
     if (exact := job.reference()) and not is_right(exact) and job.stop_replaying() and is_right(exact):
-        raise Failure("error", "its replay computes something else", ingredient="graph")
+        raise Failure("error", WRONG_REPLAY, ingredient="graph")
 
 
 def verify(job: Job) -> Errors | None:
@@ -63,12 +63,10 @@ def verify(job: Job) -> Errors | None:
         if context.arithmetic == "FP32" and reduced and context.tolerances.logits < errors.logits < reduced.logits:
             fix = "Its FP32 looks reduced to TF32"
         message = f"Wrong arithmetic: against float64, {problem}. {fix}; try another -dt to narrow it down."
-        raise Failure("check", message, check=Check(passed=False, reference=errors, batch=context.case.batch))
+        raise wrong(message, reference=errors, batch=context.case.batch)
     # A precision's name must not promise less, either.
     if context.spec.shows_rounding and context.arithmetic != "FP32" and strict and errors.logits < strict.logits:
-        raise Failure(
-            "check",
-            f"{context.arithmetic} was to run, but the logits are as exact as strict FP32, so it did not. Unset any "
-            "variable that overrides the precision, or use -dt FP32 in the base tier.",
-        )
+        fix = "Unset any variable that overrides the precision, or use -dt FP32 in the base tier."
+        message = f"{context.arithmetic} was to run, but the logits are as exact as strict FP32, so it did not."
+        raise Failure("check", f"{message} {fix}")
     return errors

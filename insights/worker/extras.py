@@ -33,12 +33,8 @@ def second_batch(model: Model, await_quiet: Callable[[], None]) -> float:
 def latency(model: Model, step: Step) -> Latency:
     context = model.context
     context.stage("Measuring latency")
-    times: list[float] = []
-    for block in context.timer.blocks(feeds.synthetic(model, step), seconds=0):
-        times.append(block.seconds)
-        spent = sum(times) >= min(LATENCY_SECONDS, context.case.seconds) and len(times) >= stats.FEWEST_BLOCKS
-        if spent or len(times) == LATENCY_BATCHES:
-            break
+    seconds = min(LATENCY_SECONDS, context.case.seconds)
+    times = context.timer.each(feeds.synthetic(model, step), seconds, stats.FEWEST_BLOCKS, LATENCY_BATCHES)
     p99 = sorted(times)[math.ceil(0.99 * len(times)) - 1]
     return Latency(median_ms=1000 * statistics.median(times), p99_ms=1000 * p99, batches=len(times))
 

@@ -1,26 +1,24 @@
 """Why a case has no figure."""
 
 import re
+from typing import Any
 
 from backends.base import Backend
-from insights.results.case import Ingredient
 from insights.results.result import Cause, Check
+from insights.runner.protocol import Failed
 
 
 class Failure(Exception):
-    """Its message names the cause and what to try."""
+    """Its message names the cause and what to try. The `details` are further fields of `Failed`."""
 
-    def __init__(
-        self,
-        cause: Cause,
-        message: str,
-        *,
-        check: Check | None = None,
-        ingredient: Ingredient | None = None,
-        fits: int | None = None,
-    ) -> None:
+    def __init__(self, cause: Cause, message: str, **details: Any) -> None:
         super().__init__(message)
-        self.cause, self.check, self.ingredient, self.fits = cause, check, ingredient, fits
+        self.failed = Failed(cause, message, **details)
+
+
+def wrong(message: str, **seen: Any) -> Failure:
+    """A check that failed, with the fields of `Check` that show how."""
+    return Failure("check", message, check=Check(passed=False, **seen))
 
 
 def summary(error: BaseException) -> str:

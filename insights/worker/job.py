@@ -29,6 +29,7 @@ class Job(ABC):
     def __init__(self, context: Context) -> None:
         self.context = context
         self.workload = context.spec.workload
+        self.replay_bytes = 0  # that its graphs pass through, unseen by the allocator's count
 
     @abstractmethod
     def step(self) -> int | None:
@@ -85,7 +86,8 @@ class Job(ABC):
         return False
 
     def peak_memory(self) -> int | None:
-        return self.context.backend.peak_memory()
+        peak = self.context.backend.peak_memory()
+        return None if peak is None else peak + self.replay_bytes
 
     def extend(self, result: Result) -> Result:
         """Add the figures beside the main one. The step has been checked, and is not needed again."""

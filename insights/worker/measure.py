@@ -24,7 +24,7 @@ def measure(job: Job) -> Result:
         # Afterwards, since the classic tier allows no warm-up, and a device is likelier to be wrong when it is hot.
         errors = check.verify(job)
     except Failure as failure:
-        if failure.check and settings.graph:
+        if failure.failed.check and settings.graph:
             check.blame_replay(job)
         raise
     if errors and result.check:

@@ -17,17 +17,14 @@ class Model:
     def __init__(self, context: Context, network: Network, cost: ModelCost) -> None:
         """The network is still on the CPU, until `place`."""
         case, no_scaler = context.case, context.info.no_scaler
-        self.context, self.network = context, network
-        self.cost = cost
+        self.context, self.network, self.cost = context, network, cost
         self.training = case.mode == "train"
         self.layout = torch.contiguous_format
         self.weight_type = DTYPES[case.dtype] if case.dtype.endswith("PURE") else torch.float32
         wanted = self.training and (case.scaler == "on" or (case.scaler == "auto" and case.dtype == "FP16"))
         self.scaled = wanted and no_scaler is None
         may_fuse = self.training and case.tier != "classic"
-        self.fused = may_fuse and can_fuse(
-            case.optimizer, context.backend, context.device, self.weight_type, self.scaled
-        )
+        self.fused = may_fuse and can_fuse(context, self.weight_type, self.scaled)
         if wanted and not self.scaled and not network.small_gradients:
             context.warnings.append(f"Ran without loss scaling: {no_scaler}. Small gradients may round to 0.")
         self._placed = False
@@ -71,9 +68,8 @@ class Model:
         if not (weights := [weight for weight in module.parameters() if weight.requires_grad]):
             raise Failure("error", "The model has no weights to train. Use --mode infer.")
         replayed = not context.info.is_host and (context.replays or context.backend.traces)
-        return optimizers.make(
-            case.optimizer, weights, case.learning_rate, case.momentum, fused=fused, replayed=replayed
-        )
+        rates = case.learning_rate, case.momentum
+        return optimizers.make(case.optimizer, weights, *rates, fused=fused, replayed=replayed)
 
     def parallel(self) -> nn.Module:
         """The module, with its gradients averaged over the ranks."""

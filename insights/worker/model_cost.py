@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode, flop_registry
@@ -77,21 +78,14 @@ def model_cost(network: Network, case: Case) -> ModelCost:
             largest.append(output.nbytes)
 
     hook = torch.nn.modules.module.register_module_forward_hook(note)
-    counter = FlopCounterMode(
-        display=False, custom_mapping={torch.ops.aten.convolution_backward: _convolution_backward}
-    )
+    formulas = {torch.ops.aten.convolution_backward: _convolution_backward}
     # The counter cannot see into fused attention, or into oneDNN's recurrent layers.
     fast_attention, onednn = torch.backends.mha.get_fastpath_enabled(), torch._C._get_mkldnn_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     torch._C._set_mkldnn_enabled(onednn and not any(isinstance(layer, nn.RNNBase) for layer in module.modules()))
-    uncounted = _Uncounted()
+    uncounted, counter = _Uncounted(), FlopCounterMode(display=False, custom_mapping=formulas)
     try:
-        with (
-            uncounted,
-            counter,
-            sdpa_kernel(SDPBackend.MATH),
-            torch.autograd.graph.saved_tensors_hooks(keep, lambda t: t),
-        ):
+        with uncounted, counter, sdpa_kernel(SDPBackend.MATH), saved_tensors_hooks(keep, lambda t: t):
             _, loss = network.forward(module.train(training), batch, with_loss=training)
             if loss is not None and loss.requires_grad:
                 loss.backward()
@@ -103,16 +97,11 @@ def model_cost(network: Network, case: Case) -> ModelCost:
     module.zero_grad()
 
     parameters = sum(weights.values())
-    workload = Workload(
-        input=network.shape,
-        classes=network.classes,
-        parameters=parameters,
-        flops_per_unit=None if uncounted.found else counter.get_total_flops() // SAMPLES or None,
-    )
+    flops = None if uncounted.found else counter.get_total_flops() // SAMPLES or None
+    workload = Workload(input=network.shape, classes=network.classes, parameters=parameters, flops_per_unit=flops)
     activations = sum(kept.values()) + 2 * max(largest) if training else 4 * max(largest)
-    return ModelCost(
-        workload, weight_bytes(parameters, case), activations * value_bytes(case.dtype) // 4 // SAMPLES, unused
-    )
+    each = activations * value_bytes(case.dtype) // 4 // SAMPLES
+    return ModelCost(workload, weight_bytes(parameters, case), each, unused)
 
 
 def weight_bytes(parameters: int, case: Case) -> int:

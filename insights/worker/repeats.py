@@ -5,16 +5,13 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from insights.results.result import Check
-from insights.worker.failure import Failure
+from insights.worker.failure import Failure, wrong
 
 TRIALS = 6
 
 
 def wrong_answer(words: str) -> Failure:
-    return Failure(
-        "check", f"Wrong answer: {words}. Suspect the card, an overclock or the driver.", check=Check(passed=False)
-    )
+    return wrong(f"Wrong answer: {words}. Suspect the card, an overclock or the driver.")
 
 
 def _distance(got: Tensor, wanted: Tensor) -> Tensor:

@@ -78,7 +78,7 @@ def perform(task: protocol.Task, channel: Channel) -> protocol.Outcome:
 
 def _explain(error: BaseException, backend: Backend, job: Job | None) -> protocol.Failed:
     if isinstance(error, Failure):
-        return protocol.Failed(error.cause, str(error), error.check, error.ingredient, error.fits)
+        return error.failed
     if job and (message := loader_failure(error)):
         return protocol.Failed("crash", message)
     if is_out_of_memory(error, backend):

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from backends.base import Backend
-from insights.results.case import Optimizer
 from insights.worker import optimizers
+from insights.worker.context import Context
 from insights.worker.failure import Failure
 from insights.worker.network import Batch, Network
 
@@ -81,10 +81,8 @@ class Step:
         assert optimizer
         if self.loss_factor is None:
             _descend(loss, optimizer, self.scaler)
-        elif self.network.small_gradients:
-            _descend(loss * self.loss_factor, optimizer, None, LOSS_SCALE)
         else:
-            _descend(loss * self.loss_factor, optimizer, None)
+            _descend(loss * self.loss_factor, optimizer, None, LOSS_SCALE if self.network.small_gradients else None)
         return logits.detach(), loss.detach()
 
     def precision(self) -> AbstractContextManager[object]:
@@ -121,10 +119,8 @@ class Step:
         if scale is None:
             return 0
         if scale < LOWEST_SCALE:
-            raise Failure(
-                "check",
-                "The loss scaler skips every step: the gradients are not finite at any scale. Try -dt BF16 or FP32.",
-            )
+            message = "The loss scaler skips every step: the gradients are not finite at any scale."
+            raise Failure("check", f"{message} Try -dt BF16 or FP32.")
         return round(math.log2(LOSS_SCALE / scale))
 
 
@@ -155,12 +151,13 @@ def _descend(
     optimizer.step()
 
 
-def can_fuse(name: Optimizer, backend: Backend, device: torch.device, dtype: torch.dtype, scaled: bool) -> bool:
+def can_fuse(context: Context, dtype: torch.dtype, scaled: bool) -> bool:
     """Whether the fused optimiser, which spares GradScaler its read-back, steps and skips correctly on this device."""
+    name, backend = context.case.optimizer, context.backend
     if not backend.has_fused(name):
         return False
     size = 67  # enough for vector code, which torch 2.4 gets wrong for half precision on a CPU
-    weight = nn.Parameter(torch.ones(size, dtype=dtype).to(device))
+    weight = nn.Parameter(torch.ones(size, dtype=dtype).to(context.device))
     try:
         optimizer = optimizers.make(name, [weight], 0.25, 0.0, fused=True)
         scaler = backend.scaler(init_scale=LOSS_SCALE) if scaled else None
@@ -169,10 +166,7 @@ def can_fuse(name: Optimizer, backend: Backend, device: torch.device, dtype: tor
             _descend((weight * slope).sum(), optimizer, scaler)
         # The check reads the gradients, so they must be left unscaled.
         wanted = float(optimizers.first_step(optimizer, torch.ones(()), torch.ones(())))
-        return (
-            all(abs(value - wanted) < 0.005 for value in weight.tolist())
-            and weight.grad is not None
-            and weight.grad.tolist() == [1.0] * size
-        )
+        unscaled = weight.grad is not None and weight.grad.tolist() == [1.0] * size
+        return unscaled and all(abs(value - wanted) < 0.005 for value in weight.tolist())
     except (RuntimeError, TypeError, AssertionError):
         return False

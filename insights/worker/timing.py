@@ -73,6 +73,14 @@ class Timer:
                     break
         return stats.rate(kept)
 
+    def each(self, work: Work, seconds: float, fewest: int, most: int) -> list[float]:
+        """The times of single steps, each waited for."""
+        times: list[float] = []
+        blocks = self.blocks(work, seconds=0)
+        while len(times) < fewest or (len(times) < most and sum(times) < seconds):
+            times.append(next(blocks).seconds)
+        return times
+
     def issue_seconds(self, work: Work) -> float:
         """How long the host takes to hand an idle device one step."""
         times = []

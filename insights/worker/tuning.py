@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from backends.base import torch_at_least
 from insights.results.case import IMAGES, Ingredient
-from insights.results.result import Check, Errors
+from insights.results.result import WRONG_REPLAY, Errors
 from insights.runner import protocol
 from insights.worker.check import compare
 from insights.worker.context import Context
-from insights.worker.failure import Failure, is_out_of_memory, summary
+from insights.worker.failure import Failure, is_out_of_memory, summary, wrong
 from insights.worker.job import Observation
 from insights.worker.model import SEED, Model
 from insights.worker.network import Batch, condition
@@ -118,10 +118,10 @@ def prepare(model: Model, recipe: Recipe) -> tuple[Step, Errors | None]:
     try:
         judged = _judge(context, recipe, errors, noise)
     except Failure as failure:
-        if failure.check and step.stop_replaying():
+        if failure.failed.check and step.stop_replaying():
             eagerly = compare(first_step(step, batch.map_inputs(model.prepare)), wanted)
             _judge(context, recipe, eagerly, noise)
-            raise Failure("error", "its replay computes something else", ingredient="graph") from None
+            raise Failure("error", WRONG_REPLAY, ingredient="graph") from None
         raise
     step.restore(untrained)
     return step, judged
@@ -183,5 +183,5 @@ def _judge(context: Context, recipe: Recipe, errors: Errors, noise: Errors | Non
             raise Failure("error", f"its replay differs from the eager step: {problem}", ingredient="graph")
         kind, fix = ("tuned", "Use --tier base") if recipe.changes_kernels else ("repeated", "Suspect the card")
         message = f"Wrong arithmetic: against the eager step, in the {kind} one {problem}. {fix}."
-        raise Failure("check", message, check=Check(passed=False, replay=errors))
+        raise wrong(message, replay=errors)
     return errors

@@ -8,6 +8,7 @@ from pathlib import Path
 from insights import workloads
 from insights.errors import UsageError, did_you_mean
 from insights.text import plain
+from insights.workloads import HUB, LIBRARIES
 
 # The models that a library has, or none if it is not installed. Asking takes seconds, since a worker must import it.
 Lookup = Callable[[str], Collection[str]]
@@ -27,23 +28,21 @@ def resolve(typed: str, lookup: Lookup, *, standard: bool) -> str:
     if path := source(typed):
         return public_name(typed, path)
     if _is_hub(typed):
-        return workloads.HUB + typed[len(workloads.HUB) :]
+        return HUB + typed[len(HUB) :]
     ours = workloads.latest()
     if match := _find(typed, ours):
         return (standard and ours[match].standard) or match
     library, _, name = typed.rpartition(":")
     library = library.casefold()
-    if library and library not in workloads.LIBRARIES:
+    if library and library not in LIBRARIES:
         raise UsageError(f"Unknown model library {library!r}. Use {_OTHERS}.")
     architecture, dot, tag = name.partition(".")  # timm's tag picks weights, and with them the usual input size
-    for each in (library,) if library else workloads.LIBRARIES:
+    for each in (library,) if library else LIBRARIES:
         if (match := _find(architecture, lookup(each))) and (each == "timm" or not dot):
             return f"{each}:{match}{dot}{tag}"
     if library and not lookup(library):
         raise UsageError(f"{library} is not installed. Run pip install {library}.")
-    known = (
-        {f"{library}:{n}" for n in lookup(library)} if library else set(ours).union(*map(lookup, workloads.LIBRARIES))
-    )
+    known = {f"{library}:{n}" for n in lookup(library)} if library else set(ours).union(*map(lookup, LIBRARIES))
     hint = did_you_mean(typed.casefold(), sorted(known)) or f" Use {', '.join(ours)}, {_OTHERS}."
     raise UsageError(f"Unknown model {typed!r}.{hint}")
 
@@ -51,7 +50,7 @@ def resolve(typed: str, lookup: Lookup, *, standard: bool) -> str:
 def source(typed: str) -> Path | None:
     """The file of a user's model, or the configuration of one in a folder."""
     if _is_hub(typed):
-        return _configuration(typed[len(workloads.HUB) :])
+        return _configuration(typed[len(HUB) :])
     if typed.endswith(".py"):
         raise UsageError(f"Name the function that builds the model too, as in -mt {typed}:build.")
     if ".py:" not in typed:
@@ -63,7 +62,7 @@ def source(typed: str) -> Path | None:
 
 
 def _is_hub(typed: str) -> bool:
-    return typed.casefold().startswith(workloads.HUB)
+    return typed.casefold().startswith(HUB)
 
 
 def _configuration(name: str) -> Path | None:
@@ -79,14 +78,13 @@ def _configuration(name: str) -> Path | None:
 def public_name(typed: str, path: Path) -> str:
     """Results hold no paths."""
     if _is_hub(typed):
-        return workloads.HUB + plain(path.parent.name if path.name == "config.json" else path.stem)
+        return HUB + plain(path.parent.name if path.name == "config.json" else path.stem)
     return Path(typed).name
 
 
 def may_be_timms(typed: str) -> bool:
-    return not (
-        ".py" in typed or _is_hub(typed) or typed.startswith("torchvision:") or _find(typed, workloads.latest())
-    )
+    is_another = ".py" in typed or _is_hub(typed) or typed.startswith("torchvision:")
+    return not (is_another or _find(typed, workloads.latest()))
 
 
 def is_same(typed: str, model: str) -> bool:

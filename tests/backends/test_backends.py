@@ -15,7 +15,7 @@ from standins import GIB
 import backends
 from backends import base, host
 from backends.base import Unavailable
-from insights.datasets import open_dataset
+from insights.datasets.opening import open_dataset
 from insights.results.case import PRECISIONS
 from insights.runner.pool import Worker, cause_of_death
 from insights.worker import torchrun

@@ -10,7 +10,7 @@ import pytest
 from damage import damaged
 from hypothesis import given, settings
 
-from insights.datasets import open_dataset
+from insights.datasets.opening import open_dataset
 from insights.errors import UsageError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 3072), dtype=np.uint8)

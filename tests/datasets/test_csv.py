@@ -5,7 +5,7 @@ from damage import damaged
 from hypothesis import given, settings
 from test_folders import by_folder, entries, make, under
 
-from insights.datasets import open_dataset
+from insights.datasets.opening import open_dataset
 from insights.errors import UsageError
 
 FILES = ["cat/a 1.jpg", "cat/é.jpg", "dog/b.jpg", "dog/c.jpg"]

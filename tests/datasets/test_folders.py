@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from insights.datasets import assemble, display_name, open_dataset
+from insights.datasets import assemble
+from insights.datasets.index import display_name
+from insights.datasets.opening import open_dataset
 from insights.errors import UsageError
 
 PETS = ["cat/1.jpg", "cat/2.jpg", "dog/1.jpg", "dog/3.jpg"]
@@ -151,6 +153,6 @@ def test_only_a_sample_is_opened(tmp_path, monkeypatch):
     assert 0 < len(opened) <= 24
 
 
-def test_importing_the_package_loads_nothing_heavy():
-    code = "import sys, insights.datasets.images; sys.exit(bool({'PIL', 'numpy', 'torch'} & set(sys.modules)))"
+def test_a_run_without_data_loads_nothing_heavy():
+    code = "import sys, insights.api.measuring; sys.exit(bool({'PIL', 'numpy', 'torch'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2]).returncode == 0

@@ -11,7 +11,7 @@ import pytest
 from driving import ROOT
 from test_folders import PETS, by_folder, entries, make, under
 
-from insights.datasets import open_dataset
+from insights.datasets.opening import open_dataset
 from insights.errors import UsageError
 
 FLAT = ["1.jpg", "2.jpg", "3.jpg"]

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from insights.cli import main
 from insights.errors import UsageError
 from insights.results import formats, store
-from insights.results.result import Block, Telemetry
+from insights.results.result import Block, Run, Telemetry
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "docs" / "result.schema.json").read_text(encoding="utf-8"))
@@ -36,7 +36,7 @@ def test_a_result_survives_writing_and_reading(name, warnings, blocks, watts):
     sensors = (Telemetry(watts=watts),)
     written = run(result(devices=(device(name),), warnings=tuple(warnings), blocks=tuple(blocks), telemetry=sensors))
     written = replace(written, machine=replace(written.machine, libraries={name: name}))
-    assert store.loads(store.dumps(written), "run.json") == written
+    assert store.decode(store.dumps(written), "run.json", Run) == written
 
 
 def places(node):
@@ -115,7 +115,7 @@ def test_no_damaged_byte_gives_a_traceback(raw):
 )
 def test_a_file_that_is_no_result_gets_a_clear_refusal(raw, cause):
     with pytest.raises(UsageError, match=cause):
-        store.loads(raw, "run.json")
+        store.decode(raw, "run.json", Run)
 
 
 def test_a_huge_file_is_refused_quickly(tmp_path):
@@ -129,7 +129,7 @@ def test_a_huge_file_is_refused_quickly(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 def test_a_file_saved_again_on_windows_still_opens(encoding):
-    assert store.loads(SAMPLES[1].decode().replace("\n", "\r\n").encode(encoding), "run.json") == rich_run()
+    assert store.decode(SAMPLES[1].decode().replace("\n", "\r\n").encode(encoding), "run.json", Run) == rich_run()
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):

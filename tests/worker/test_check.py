@@ -8,7 +8,7 @@ from driving import outcome, perform
 from standins import faithful, replaying
 from torch import nn
 
-from insights.datasets import open_dataset
+from insights.datasets.opening import open_dataset
 from insights.results.case import Loading
 from insights.worker import check, tuning
 from insights.worker.job import Observation

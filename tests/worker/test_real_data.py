@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from PIL import Image
 
 from insights.analysis.bottleneck import diagnose
-from insights.datasets import Index, Split, open_dataset
+from insights.datasets.index import Index, Split
+from insights.datasets.opening import open_dataset
 from insights.results import stats
 from insights.results.case import Loading
 from insights.results.result import Diagnosis, LoaderTrial, Settings

@@ -10,7 +10,7 @@ from standins import faithful, replaying
 from torch import nn
 
 from backends import cpu, host
-from insights.datasets import open_dataset
+from insights.datasets.opening import open_dataset
 from insights.results import stats
 from insights.results.case import Loading
 from insights.worker import feeds

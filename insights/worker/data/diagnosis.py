@@ -25,20 +25,22 @@ CACHED_BATCHES = 2
 def _stages(model: Model, step: Step, sample: torch.Tensor) -> Diagnosis:
     """The device alone, and the copy of one batch alone."""
 
+    context = model.context
+
     def gigabytes_a_second(tensor: torch.Tensor) -> float:
         def copy() -> int:
-            tensor.to(model.context.device, non_blocking=True)
+            tensor.to(context.device, non_blocking=True)
             return len(tensor)
 
-        return model.context.timer.rate(copy, BRIEF_SECONDS / 2) * tensor[0].nbytes / 1e9
+        return context.timer.rate(copy, BRIEF_SECONDS / 2) * tensor[0].nbytes / 1e9
 
-    model.context.stage("Timing the device and the copy alone")
+    context.stage("Timing the device and the copy alone")
     alone = feeds.work(step, itertools.repeat(model.noise()))
     return Diagnosis(
-        device_images_per_s=model.context.timer.rate(alone, min(2 * BRIEF_SECONDS, model.context.case.seconds)),
+        device_images_per_s=context.timer.rate(alone, min(2 * BRIEF_SECONDS, context.case.seconds)),
         bytes_per_image=sample[0].nbytes,
-        copy_pinned_gb_s=gigabytes_a_second(sample.pin_memory()) if model.context.backend.pins_memory else None,
-        copy_pageable_gb_s=None if model.context.info.is_host else gigabytes_a_second(sample),
+        copy_pinned_gb_s=gigabytes_a_second(sample.pin_memory()) if context.backend.pins_memory else None,
+        copy_pageable_gb_s=None if context.info.is_host else gigabytes_a_second(sample),
     )
 
 
@@ -52,15 +54,16 @@ def useful_workers(feed: Feed) -> int:
 
 
 def of_dataset(model: Model, step: Step, feed: Feed, together: float) -> Diagnosis:
-    found = _stages(model, step, torch.randint(256, (model.context.batch, *model.network.shape), dtype=torch.uint8))
+    context = model.context
+    found = _stages(model, step, torch.randint(256, (context.batch, *model.network.shape), dtype=torch.uint8))
     if not len(feed.uncached):
         return found
-    seconds = min(LOADER_SECONDS, model.context.case.seconds / 4)
+    seconds = min(LOADER_SECONDS, context.case.seconds / 4)
 
     def loader_alone(workers: int) -> LoaderTrial:
-        model.context.stage(f"Timing the loader alone with --workers {workers}")
+        context.stage(f"Timing the loader alone with --workers {workers}")
         batches = iter(feed.loader(feed.uncached, workers, endless=True))
-        speed = model.context.timer.rate(lambda: len(next(batches)[1]), seconds, multiple=max(1, workers))
+        speed = context.timer.rate(lambda: len(next(batches)[1]), seconds, multiple=max(1, workers))
         return LoaderTrial(workers=workers, images_per_s=speed)
 
     most = useful_workers(feed)
@@ -74,25 +77,24 @@ def of_dataset(model: Model, step: Step, feed: Feed, together: float) -> Diagnos
     ample = [trial for trial in trials if trial.images_per_s >= 1.25 * found.device_images_per_s]
     best = min(ample, key=lambda t: t.workers) if ample else max(trials, key=lambda t: t.images_per_s)
     if best.workers != feed.workers:
-        model.context.stage(f"Timing all together with --workers {best.workers}")
+        context.stage(f"Timing all together with --workers {best.workers}")
         work = feeds.work(step, feed.batches(endless=True, workers=best.workers))
-        speed = model.context.timer.rate(work, 2 * seconds, multiple=max(1, best.workers))
+        speed = context.timer.rate(work, 2 * seconds, multiple=max(1, best.workers))
         found = replace(found, best=LoaderTrial(workers=best.workers, images_per_s=speed))
         del work  # which stops its workers
-    if model.context.case.cache == "none":
+    if context.case.cache == "none":
         found = replace(found, cached_images_per_s=_cached_speed(model, step, feed))
     return found
 
 
 def _cached_speed(model: Model, step: Step, feed: Feed) -> float | None:
+    context = model.context
     sample = Feed(model, feed.images, training=feed.training)
     sample.skipped = feed.skipped
-    sample.fill_cache(
-        CACHED_BATCHES * model.context.batch * 3 * feed.side**2, model.context.device, useful_workers(feed)
-    )
+    sample.fill_cache(CACHED_BATCHES * context.batch * 3 * feed.side**2, context.device, useful_workers(feed))
     sample.uncached = sample.uncached[:0]
     work = feeds.work(step, sample.batches(endless=True))
-    return model.context.timer.rate(work, min(2 * BRIEF_SECONDS, model.context.case.seconds)) if sample.cached else None
+    return context.timer.rate(work, min(2 * BRIEF_SECONDS, context.case.seconds)) if sample.cached else None
 
 
 def _fits_page_cache(feed: Feed) -> bool:

@@ -28,19 +28,18 @@ VALIDATION_SECONDS = 2.0
 
 
 def train(model: Model, step: Step, trial: Trial, draft: Result) -> Result:
-    case, index = model.context.case, model.context.task.dataset
+    context = model.context
+    case, index = context.case, context.task.dataset
     assert index and case.data
     untrained = snapshot(model.network.module)
     trial.warm_up(feeds.work(step, itertools.repeat(model.noise())))
     step.restore(untrained)
 
     training = Feed(model, Images(index, index.train), training=model.training)
-    validates = index.validation is not None and model.training and not case.phase
-    validation = (
-        Feed(model, Images(index, index.validation), training=False) if index.validation and validates else None
-    )
+    held_out = index.validation if model.training and not case.phase else None
+    validation = Feed(model, Images(index, held_out), training=False) if held_out else None
     sources = [training, validation] if validation else [training]
-    _fill_caches(model, sources, (model.context.backend.peak_memory() or 0) + step.replay_bytes)
+    _fill_caches(model, sources, (context.backend.peak_memory() or 0) + step.replay_bytes)
     trial.set_blocks(min(BLOCK_SECONDS, case.seconds / 4), training.round)
 
     result = (_epochs if case.epochs else _sample)(step, trial, draft, training, validation)
@@ -48,29 +47,29 @@ def train(model: Model, step: Step, trial: Trial, draft: Result) -> Result:
         try:
             result = replace(result, diagnosis=diagnosis.of_dataset(model, step, training, trial.speed))
         except (RuntimeError, MemoryError) as error:  # it tries more workers and a cache, which need not fit
-            if not (loader_failure(error) or is_out_of_memory(error, model.context.backend)):
+            if not (loader_failure(error) or is_out_of_memory(error, context.backend)):
                 raise
-            model.context.warnings.append(
-                "No diagnosis: its trials ran out of memory. Free some, or use a smaller -bs."
-            )
+            context.warnings.append("No diagnosis: its trials ran out of memory. Free some, or use a smaller -bs.")
     return replace(result, dataset=_describe(model, sources))
 
 
 def _fill_caches(model: Model, sources: list[Feed], step_bytes: int) -> None:
-    if model.context.case.cache == "none":
+    context = model.context
+    if context.case.cache == "none":
         return
-    on_device = model.context.case.cache == "device" and not model.context.info.shares_host_memory
-    free = model.context.backend.free_memory()
+    on_device = context.case.cache == "device" and not context.info.shares_host_memory
+    free = context.backend.free_memory()
     if free is None:
-        free = model.context.info.memory_bytes - step_bytes
+        free = context.info.memory_bytes - step_bytes
     # A short last batch and validation run beside the graph, and need memory of their own.
     room = free * 3 // 4 - step_bytes if on_device else host.free_memory() // 2
-    place = model.context.device if model.context.case.cache == "device" else torch.device("cpu")
+    place = context.device if context.case.cache == "device" else torch.device("cpu")
     for source in sources:
         room -= source.fill_cache(room, place, diagnosis.useful_workers(source))
 
 
 def _sample(step: Step, trial: Trial, draft: Result, training: Feed, validation: Feed | None) -> Result:
+    context = training.context
     model = training.model
     work = feeds.work(step, training.batches(endless=True))
     trial.warm_up(work, fewest_blocks=2)
@@ -80,11 +79,9 @@ def _sample(step: Step, trial: Trial, draft: Result, training: Feed, validation:
     del work  # which stops its workers
     seconds, checking = training.readable / trial.speed, None
     if validation:
-        model.context.stage("Timing validation")
+        context.stage("Timing validation")
         work = feeds.work(_evaluator(model), validation.batches(endless=True))
-        speed = model.context.timer.rate(
-            work, min(VALIDATION_SECONDS, model.context.case.seconds), multiple=validation.round
-        )
+        speed = context.timer.rate(work, min(VALIDATION_SECONDS, context.case.seconds), multiple=validation.round)
         checking = validation.readable / speed or None
         model.network.module.train()
     epoch = Epoch(projected=True, seconds=seconds + (checking or 0), train_seconds=seconds, validation_seconds=checking)
@@ -129,28 +126,28 @@ def _epochs(step: Step, trial: Trial, draft: Result, training: Feed, validation:
 
 
 def _validate(model: Model, validation: Feed, name: str) -> tuple[float, float | None]:
-    evaluate, correct = _evaluator(model), torch.zeros((), dtype=torch.int64, device=model.context.device)
+    context = model.context
+    evaluate, correct = _evaluator(model), torch.zeros((), dtype=torch.int64, device=context.device)
 
     def score(batch: Batch) -> int:
         images = evaluate(batch)
         correct.add_((evaluate.logits.argmax(dim=1) == batch.target).sum())
         return images
 
-    model.context.stage(name)
+    context.stage(name)
     blocks = []
-    for block in model.context.timer.blocks(
-        feeds.work(score, validation.batches(endless=False)), seconds=BLOCK_SECONDS
-    ):
+    for block in context.timer.blocks(feeds.work(score, validation.batches(endless=False)), seconds=BLOCK_SECONDS):
         blocks.append(block)
-        model.context.stage(name)
+        context.stage(name)
     model.network.module.train()
     done = stats.total(blocks)
     return done.seconds, correct.item() / done.count if done.count else None
 
 
 def _describe(model: Model, sources: list[Feed]) -> Dataset:
-    index = model.context.task.dataset
-    assert index and model.context.case.data
+    context = model.context
+    index = context.task.dataset
+    assert index and context.case.data
     unreadable = (
         Skipped(file=display_name(index, source.images.entry(position)), reason=reason)
         for source in sources
@@ -162,13 +159,13 @@ def _describe(model: Model, sources: list[Feed]) -> Dataset:
     if skipped:
         some = "; ".join(f"{entry.file} ({entry.reason})" for entry in named[:3])
         rest = " The result file names more." if skipped > 3 else ""
-        model.context.warnings.append(f"Skipped {count(skipped, 'image')}, to mend or remove: {some}.{rest}")
+        context.warnings.append(f"Skipped {count(skipped, 'image')}, to mend or remove: {some}.{rest}")
     return Dataset(
-        name=model.context.case.data.name,
+        name=context.case.data.name,
         images=sources[0].readable,
         classes=len(index.classes),
         skipped=skipped,
         skipped_files=named,
         validation_images=sources[1].readable if sources[1:] else len(index.validation) if index.validation else None,
-        cached_images=sources[0].cached if model.context.case.cache != "none" else None,
+        cached_images=sources[0].cached if context.case.cache != "none" else None,
     )

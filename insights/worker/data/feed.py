@@ -83,11 +83,8 @@ class Feed:
         mixed = _mix(self._from_cache(endless), map(self._count, loaded), share)
         for images, labels in _whole_batches(mixed, self.context.batch):
             batch = Batch((self.model.prepare(torch.addcmul(self._shift, images, self._gain)),), labels, len(labels))
-            yield (
-                batch.map(lambda t: torch.cat([t, t]))
-                if self.training and len(labels) == 1 < self.context.batch
-                else batch
-            )
+            lone = self.training and len(labels) == 1 < self.context.batch  # BatchNorm needs two
+            yield batch.map(lambda t: torch.cat([t, t])) if lone else batch
 
     def _count(self, raw: Raw) -> Raw:
         self.decoded += len(raw[1])
@@ -107,9 +104,7 @@ class Feed:
             order = torch.cat([torch.randperm(self.cached, device=pixels.device) for _ in range(passes)])
             whole = len(order) - (len(order) % self.context.batch if endless else 0)
             for chosen in order[:whole].split(self.context.batch):
-                taken = torch.empty(
-                    len(chosen), *pixels.shape[1:], dtype=torch.uint8, device=pixels.device, pin_memory=pinned
-                )
+                taken = pixels.new_empty(len(chosen), *pixels.shape[1:], pin_memory=pinned)
                 targets = labels[chosen].pin_memory() if pinned else labels[chosen]
                 images, targets = self._to_device((torch.index_select(pixels, 0, chosen, out=taken), targets))
                 yield self._crop(images), targets

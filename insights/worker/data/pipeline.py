@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 from torchvision import transforms
 
-from insights.datasets import Index, Split
 from insights.datasets.images import UnreadableImage, load_image
+from insights.datasets.index import Index, Split
 from insights.text import memory
 from insights.worker.channel import die_with_parent
 from insights.worker.failure import Failure

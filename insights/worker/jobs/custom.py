@@ -144,9 +144,8 @@ def _require_classifier(network: Network, classes: int) -> None:
 class CustomJob(ModelJob):
     @classmethod
     def build(cls, task: Task) -> Network:
-        network = _load(
-            Path(os.fsdecode(task.source or b"")), task.case.model.rpartition(":")[2], task.case.mode == "train"
-        )
+        path, function = Path(os.fsdecode(task.source or b"")), task.case.model.rpartition(":")[2]
+        network = _load(path, function, training=task.case.mode == "train")
         if task.dataset:
             _require_classifier(network, len(task.dataset.classes))
         return network

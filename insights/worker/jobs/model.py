@@ -15,7 +15,7 @@ from insights.text import count
 from insights.worker import extras, feeds, host_limit, model_cost, tuning
 from insights.worker.context import Context
 from insights.worker.data import diagnosis, epochs
-from insights.worker.failure import Failure
+from insights.worker.failure import Failure, wrong
 from insights.worker.job import Job, Observation
 from insights.worker.model import SEED, Model
 from insights.worker.network import Batch, Network
@@ -72,6 +72,7 @@ class ModelJob(Job):
         self._recipe = recipe = tuning.choose(model, kernels)
         self._step, self._replay = tuning.prepare(model, recipe)
         self._step.require_autocast()
+        self.replay_bytes = self._step.replay_bytes
         self._await_reference()
         return Settings(
             arithmetic=context.arithmetic,
@@ -146,7 +147,7 @@ class ModelJob(Job):
             name, finite = "output", bool(self._step.logits.cpu().float().isfinite().all())
         if not finite:
             fix = "Try -dt BF16 or FP32" if "FP16" in self.context.case.dtype else "Suspect the model, or the device"
-            raise Failure("check", f"The {name} is not finite (NaN or infinite). {fix}.", check=Check(passed=False))
+            raise wrong(f"The {name} is not finite (NaN or infinite). {fix}.")
         return self._skipped == before
 
     def end(self, steps: int) -> Check:
@@ -196,10 +197,6 @@ class ModelJob(Job):
     def stop_replaying(self) -> bool:
         return self._step.stop_replaying()
 
-    def peak_memory(self) -> int | None:
-        peak = super().peak_memory()
-        return None if peak is None else peak + self._step.replay_bytes
-
     def reference(self) -> Observation | None:
         return self._reference.result() if self._reference else None
 
@@ -216,9 +213,8 @@ class ModelJob(Job):
         context, case = self.context, self.context.case
         eager, fixed_shapes = host_limit.applies(context, result), self._recipe.compiled or context.backend.traces
         if eager and fixed_shapes:
-            result = replace(
-                result, host=host_limit.measure(context, result, feeds.synthetic(self.model, self._step), None)
-            )
+            found = host_limit.measure(context, result, feeds.synthetic(self.model, self._step), None)
+            result = replace(result, host=found)
         del self._step, self._work  # the graph's memory is needed for what follows
         self._release_memory()
         if eager and not fixed_shapes:

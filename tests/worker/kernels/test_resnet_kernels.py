@@ -9,7 +9,7 @@ import torchvision
 from interpreting import BF16, DEVICE, GPU, error, peak
 from torch import nn
 
-from insights.datasets import open_dataset
+from insights.datasets.opening import open_dataset
 from insights.results.case import Loading
 from insights.worker.kernels.resnet import structure
 

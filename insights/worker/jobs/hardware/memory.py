@@ -127,9 +127,8 @@ class Patterns(MemoryJob):
         return super().prepare()
 
     def step(self) -> int:
-        keys = [
-            (self._passes // 2 * len(self._parts) + place) * 2_654_435_761 % 2**31 for place in range(len(self._parts))
-        ]
+        first = self._passes // 2 * len(self._parts)
+        keys = [(first + place) * 2_654_435_761 % 2**31 for place in range(len(self._parts))]
         keys = [~key for key in keys] if self._passes % 2 else keys
         self._passes += 1
         for part, key in zip(self._parts, keys, strict=True):

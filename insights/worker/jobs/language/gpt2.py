@@ -116,9 +116,8 @@ class Gpt2Reference(NetworkReference):
         logits, d_stream, d_words = self._loss(streams.pop(), words)
         for prefix, layer in reversed(layers):
             stream, weights = streams.pop().requires_grad_(), self._weights(prefix)
-            d_stream, *found = torch.autograd.grad(
-                layer(stream, *weights.values()), [stream, *weights.values()], d_stream
-            )
+            inputs = [stream, *weights.values()]
+            d_stream, *found = torch.autograd.grad(layer(*inputs), inputs, d_stream)
             gradients |= {name: gradient.float() for name, gradient in zip(weights, found, strict=True)}
         gradients["words"] = d_words.index_add_(0, texts.tokens, d_stream).float()
         gradients["positions"] = torch.zeros_like(positions).index_add_(0, texts.positions, d_stream).float()

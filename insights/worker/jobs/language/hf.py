@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 
 from insights.results.result import Check
-from insights.runner.protocol import Finished, Task
+from insights.runner.protocol import Task
 from insights.worker.check import compare
 from insights.worker.context import Context
-from insights.worker.failure import Failure
+from insights.worker.failure import Failure, wrong
 from insights.worker.job import Observation
 from insights.worker.jobs.language import hf_config
 from insights.worker.jobs.language.hf_config import Configuration
@@ -52,9 +52,7 @@ class HfNetwork(LanguageNetwork):
 
 
 class HfTraining(LanguageTraining):
-    @classmethod
-    def validate(cls, task: Task) -> Finished:
-        return hf_config.validate(task)
+    validate = staticmethod(hf_config.validate)
 
     @classmethod
     def build(cls, task: Task) -> Network:
@@ -123,16 +121,12 @@ def _static_cache(model: Any, length: int) -> Any:
     if not getattr(model, "_can_compile_fullgraph", False):
         return None
     cache = transformers.StaticCache(config=model.config, max_cache_len=length + GENERATED)
-    fixed = (
-        isinstance(getattr(each, "cumulative_length", None), Tensor) and not each.is_sliding for each in cache.layers
-    )
-    return cache if all(fixed) else None
+    on_device = all(isinstance(getattr(layer, "cumulative_length", None), Tensor) for layer in cache.layers)
+    return cache if on_device and not any(layer.is_sliding for layer in cache.layers) else None
 
 
 class HfServing(Serving):
-    @classmethod
-    def validate(cls, task: Task) -> Finished:
-        return hf_config.validate(task)
+    validate = staticmethod(hf_config.validate)
 
     def __init__(self, context: Context) -> None:
         self._configuration = found = Configuration(context.task)
@@ -176,4 +170,4 @@ class HfServing(Serving):
         if self.graph:
             raise Failure("error", f"its replay differs from one plain pass: {problem}", ingredient="graph")
         message = f"Decoding from the cache differs from one plain pass: {problem}. Try -dt FP32 to rule out rounding."
-        raise Failure("check", message, check=Check(passed=False, replay=errors))
+        raise wrong(message, replay=errors)

@@ -33,7 +33,8 @@ def validate(task: Task) -> Finished:
         raise Failure("error", f'{versions}. Upgrade torch, or run pip install "transformers<5".')
     name, notes = task.case.model.removeprefix(HUB), []
     if not _local_file(task):
-        _fetch(name)
+        if trouble := _fetch(name):
+            raise Failure("error", trouble)
         notes.append(f"Fetched {FILE} of {name} from the Hugging Face Hub, and nothing else.")
     found = Configuration(task)
     if found.quantised:
@@ -48,22 +49,22 @@ def _local_file(task: Task) -> str | None:
     return found if isinstance(found, str) else None
 
 
-def _fetch(name: str) -> None:
+def _fetch(name: str) -> str | None:
+    """What went wrong, if anything."""
     from huggingface_hub import errors, hf_hub_download
 
     offline = f"Save its {FILE} in a folder, and give -mt hf:FOLDER."
     try:
         hf_hub_download(name, FILE)
     except errors.GatedRepoError:
-        raise Failure(
-            "error", f"{name} is gated. Accept its terms on the Hub and set HF_TOKEN. Or: {offline}"
-        ) from None
+        return f"{name} is gated. Accept its terms on the Hub and set HF_TOKEN. Or: {offline}"
     except errors.RepositoryNotFoundError:
-        raise Failure("error", f"The Hub has no public model {name}. Check the name, or set HF_TOKEN.") from None
+        return f"The Hub has no public model {name}. Check the name, or set HF_TOKEN."
     except errors.LocalEntryNotFoundError:
-        raise Failure("error", f"{name} is not in the cache, and the Hub does not give it to us. {offline}") from None
+        return f"{name} is not in the cache, and the Hub does not give it to us. {offline}"
     except Exception as error:
-        raise Failure("error", f"Cannot fetch {FILE} of {name} ({summary(error)[:80]}). {offline}") from None
+        return f"Cannot fetch {FILE} of {name} ({summary(error)[:80]}). {offline}"
+    return None
 
 
 class Configuration:
@@ -136,9 +137,8 @@ def _shape(config: Any, model: Any) -> Shape:
 def _body(config: Any, model: Any) -> int | None:
     """None unless every token meets every matrix, and attends to all before it: no experts, windows or recurrence."""
     sparse = any("expert" in name or weight.dim() > 2 for name, weight in model.named_parameters())
-    windowed = getattr(config, "sliding_window", None) or set(getattr(config, "layer_types", None) or ()) - {
-        "full_attention"
-    }
+    kinds = set(getattr(config, "layer_types", None) or ())
+    windowed = getattr(config, "sliding_window", None) or kinds - {"full_attention"}
     if sparse or windowed or config is not model.config or getattr(config, "kv_lora_rank", None):
         return None
     layers = (m for m in model.modules() if not isinstance(m, nn.Embedding) and m is not model.get_output_embeddings())

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from insights.results.result import Check, Settings
+from insights.results.result import Settings
 from insights.worker.context import Context
-from insights.worker.failure import Failure
+from insights.worker.failure import wrong
 from insights.worker.job import Observation
 from insights.worker.jobs.language import seeded
 from insights.worker.jobs.language.serving import Decoder, Serving
@@ -86,11 +86,8 @@ class LlamaDecoder(Decoder):
 
     def _forward(self, tokens: Tensor, positions: Tensor, mask: Tensor | None) -> Tensor:
         shape, model = self.shape, self.model
-        stream, cosines, sines = (
-            functional.embedding(tokens, model.words),
-            self.cosines[positions],
-            self.sines[positions],
-        )
+        stream = functional.embedding(tokens, model.words)
+        cosines, sines = self.cosines[positions], self.sines[positions]
         for layer, block in enumerate(self.blocks):
             qkv = functional.linear(_rms_norm(stream, block.attention_gain), block.qkv)
             heads = qkv.view(*tokens.shape, -1, shape.head).transpose(1, 2)
@@ -229,5 +226,5 @@ class LlamaServing(Serving):
         logits, token = logits.to("cpu", copy=True), self.decoder.token.cpu()
         if not (0 <= token.min() <= token.max() < logits.shape[1]) or (logits > logits.gather(1, token)).any():
             message = "Wrong arithmetic: the chosen token is not the likeliest. Suspect the driver or the card."
-            raise Failure("check", message, check=Check(passed=False))
+            raise wrong(message)
         return logits[:, :: self._reference.stride].double()

@@ -9,10 +9,10 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from insights.results.result import Check, Result, Settings
+from insights.results.result import Result, Settings
 from insights.worker import host_limit, model_cost, tuning
 from insights.worker.context import Context
-from insights.worker.failure import Failure
+from insights.worker.failure import wrong
 from insights.worker.job import Job
 from insights.worker.jobs.language.attention import attention_kernel
 from insights.worker.search import TRIAL_SECONDS
@@ -47,7 +47,6 @@ class Call:
     def __init__(self, context: Context, work: Callable[[], Tensor]) -> None:
         self._backend, self.work = context.backend, work
         self.replay: Callable[[], None] | None = None
-        self.replay_bytes = 0
         self.logits = torch.zeros(())
 
     @torch.no_grad()
@@ -60,8 +59,9 @@ class Call:
         return self.logits
 
     @torch.no_grad()
-    def capture(self) -> None:
-        self.replay, (self.logits,), self.replay_bytes = capture(self._backend, lambda: [self.work()])
+    def capture(self) -> int:
+        self.replay, (self.logits,), unseen_bytes = capture(self._backend, lambda: [self.work()])
+        return unseen_bytes
 
 
 class Serving(Job):
@@ -132,8 +132,7 @@ class Serving(Job):
     def _capture(self) -> None:
         if self.graph:
             with tuning.trying(self.context, "graph"):
-                for call in dict.fromkeys([self.prefill, self.timed]):
-                    call.capture()
+                self.replay_bytes = max(call.capture() for call in dict.fromkeys([self.prefill, self.timed]))
             self.prefill()
         self.decoder.rewind()
         self._decoded = 0
@@ -149,7 +148,7 @@ class Serving(Job):
     def inspect(self) -> bool:
         if not self.timed.logits[:8].cpu().float().isfinite().all():
             fix = "Try -dt BF16 or FP32" if self.dtype == torch.float16 else "Suspect the model, or the device"
-            raise Failure("check", f"The logits are not finite (NaN or infinite). {fix}.", check=Check(passed=False))
+            raise wrong(f"The logits are not finite (NaN or infinite). {fix}.")
         return True
 
     def known_step(self) -> list[Tensor]:
@@ -163,28 +162,17 @@ class Serving(Job):
         self.prefill.replay = self.decode.replay = None
         return self.graph
 
-    def peak_memory(self) -> int | None:
-        peak = super().peak_memory()
-        return None if peak is None else peak + max(self.prefill.replay_bytes, self.decode.replay_bytes)
-
     def extend(self, result: Result) -> Result:
         if self.timed is self.decode and not self.context.case.phase:
-            result = replace(result, first_token_ms=self._first_token_ms())
+            self.context.stage("Timing the first token")
+            times = self.context.timer.each(lambda: len(self.prefill()), FIRST_TOKEN_SECONDS, 1, FIRST_TOKENS)
+            result = replace(result, first_token_ms=1000 * statistics.median(times))
         if host_limit.applies(self.context, result):
             self._capture()
             fixed_shapes = self.context.backend.traces or self.context.case.tier == "peak"
             found = host_limit.measure(self.context, result, self.step, None if fixed_shapes else self._work_at)
             result = replace(result, host=found)
         return result
-
-    def _first_token_ms(self) -> float:
-        self.context.stage("Timing the first token")
-        times: list[float] = []
-        for block in self.context.timer.blocks(lambda: len(self.prefill()), seconds=0):
-            times.append(block.seconds)
-            if len(times) == FIRST_TOKENS or sum(times) >= FIRST_TOKEN_SECONDS:
-                break
-        return 1000 * statistics.median(times)
 
     def _work_at(self, batch: int) -> Work | None:
         for name in ("decoder", "prefill", "decode", "timed"):  # their memory is needed

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from insights.worker.kernels.launch import Launcher, at
 
+Pair = tuple[Tensor, Tensor]
+
 # Waves are the programs for each processor, where they loop over the rows. All of them fit on an H100 at once.
 NORM_WAVES = 5
 STRIP_ROWS, STRIP_COLUMNS, STRIP_WAVES = 16, 128, 8
@@ -91,7 +93,7 @@ def _loss(logits, targets, losses, V, BN: tl.constexpr):
         tl.store(row + columns, tl.where(columns == target, share - 1, share), columns < V)
 
 
-def norm(launch: Launcher, layer: nn.LayerNorm, stream: Tensor, branch: Tensor | None) -> tuple[Tensor, Tensor]:
+def norm(launch: Launcher, layer: nn.LayerNorm, stream: Tensor, branch: Tensor | None) -> Pair:
     """The FP32 stream with the branch added, and its norm in the compute type."""
     total, out = stream if branch is None else torch.empty_like(stream), launch.empty(*stream.shape)
     args = (stream, branch, total, layer.weight, layer.bias, out, layer.eps, out.shape[1])
@@ -99,9 +101,7 @@ def norm(launch: Launcher, layer: nn.LayerNorm, stream: Tensor, branch: Tensor |
     return total, out
 
 
-def norm_backward(
-    launch: Launcher, layer: nn.LayerNorm, stream: Tensor, g: Tensor, d_stream: Tensor
-) -> tuple[Tensor, Tensor]:
+def norm_backward(launch: Launcher, layer: nn.LayerNorm, stream: Tensor, g: Tensor, d_stream: Tensor) -> Pair:
     """Adds to `d_stream`. Returns that in the compute type; and the gain's and the bias's gradients and its sums."""
     out, sums = torch.empty_like(g), launch.zeros(3, g.shape[1], dtype=torch.float32)
     programs = min(len(g), launch.limits.processors * NORM_WAVES)
@@ -110,7 +110,7 @@ def norm_backward(
     return out, sums
 
 
-def gather(launch: Launcher, parts: list[Tensor], wide: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def gather(launch: Launcher, parts: list[Tensor], wide: Tensor | None = None) -> Pair:
     """Gradients side by side, and their sums. Given GELU's input `wide`, they are taken back through it."""
     rows, width = parts[0].shape
     out, sums = launch.empty(rows, len(parts) * width), launch.zeros(len(parts) * width, dtype=torch.float32)

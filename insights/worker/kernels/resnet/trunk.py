@@ -176,7 +176,6 @@ class FusedResNet(Fused):
     def _keep(self, layers: list[nn.Module], gradients: list[Tensor]) -> None:
         for parameter, gradient in zip((p for layer in layers for p in layer.parameters()), gradients, strict=True):
             # With the parameter's own strides, autograd adopts the tensor instead of copying it.
-            matrix = gradient.dim() == 2
-            self._gradients[parameter] = (
-                gradient.as_strided(parameter.shape, parameter.stride()) if matrix else gradient
-            )
+            if gradient.dim() == 2:
+                gradient = gradient.as_strided(parameter.shape, parameter.stride())
+            self._gradients[parameter] = gradient
