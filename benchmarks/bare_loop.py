@@ -48,7 +48,7 @@ def folder(path: str, batch: int, workers: int) -> Iterator[Pair]:
     return ((x.to(DEVICE, non_blocking=True), y.to(DEVICE, non_blocking=True)) for x, y in loader)
 
 
-def replayed(step: Callable[..., None], example: Pair) -> Callable[..., None]:
+def replayed(step: Callable[..., None], example: tuple[torch.Tensor, ...]) -> Callable[..., None]:
     held, graph, side = [tensor.clone() for tensor in example], torch.cuda.CUDAGraph(), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(side):
@@ -58,8 +58,8 @@ def replayed(step: Callable[..., None], example: Pair) -> Callable[..., None]:
         step(*held)
 
     def replay(*pair: torch.Tensor) -> None:
-        held[0].copy_(pair[0])
-        held[1].copy_(pair[1])
+        for static, tensor in zip(held, pair, strict=True):
+            static.copy_(tensor)
         graph.replay()
 
     return replay

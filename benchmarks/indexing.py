@@ -19,7 +19,7 @@ from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from insights.datasets import open_dataset
+from insights.datasets.opening import open_dataset
 
 CLASSES = 1000
 LINKS_A_FILE = 1000  # NTFS allows 1,023

@@ -1,6 +1,6 @@
 """Measures Insights against its own targets on an NVIDIA GPU, in one sitting. The docs' figures come from here.
 
-python benchmarks/targets.py score peak peak_more models batches heat data [-o FOLDER]
+python benchmarks/targets.py score peak peak_more language models batches heat data [-o FOLDER]
 """
 
 import argparse
@@ -18,12 +18,19 @@ HERE = Path(__file__).resolve().parent
 HEADLINE = "-mt resnet50 -bs 256 -dt FP16"
 RECIPE = "--tuned --compile reduce-overhead"
 TIMM = "vgg16 resnet50 tf_efficientnetv2_b0 swin_base_patch4_window7_224 efficientvit_m4"
+DECODE = "--graph --compile max-autotune-no-cudagraphs"
+AIMS = {  # Insights' flags, and those of the stock recipe
+    "score": (HEADLINE, f"--dtype fp16 {RECIPE}"),
+    "resnet50": ("-mt torchvision:resnet50 -bs 256 -dt FP16", f"--model resnet50 --dtype fp16 {RECIPE}"),
+    "gpt2": ("-mt gpt2", "train --compile default"),
+    "decode": ("-mt llama-1b --mode decode", f"decode {DECODE}"),
+}
 Record = dict[str, Any]
 
 
 class Bench:
-    def __init__(self, folder: Path, loop: Path) -> None:
-        self.folder, self.loop = folder, loop
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.seconds = 0.0  # of the latest command
 
     def python(self, *words: object, **environment: str) -> str:
@@ -44,11 +51,12 @@ class Bench:
         return results
 
     def speed(self, name: str, flags: str, **environment: str) -> float:
-        return float(self.run(name, flags, **environment)[0]["images_per_s"] or "nan")
+        return float(self.run(name, flags, **environment)[0]["rate"] or "nan")
 
-    def bare(self, flags: str, loop: Path | None = None, **environment: str) -> list[float]:
-        lines = self.python(loop or HERE / "bare_loop.py", *flags.split(), **environment).splitlines()
-        return [json.loads(line)["images_per_s"] for line in lines]
+    def bare(self, flags: str, **environment: str) -> list[float]:
+        loop, rate = ("bare_loop", "images_per_s") if flags.startswith("-") else ("bare_language", "tokens_per_s")
+        lines = self.python("-m", f"benchmarks.{loop}", *flags.split(), **environment).splitlines()
+        return [json.loads(line)[rate] for line in lines]
 
     def importing(self) -> float:
         self.python("-c", "import torch, torchvision")
@@ -71,9 +79,7 @@ def score(bench: Bench) -> None:
     speeds = bench.five("base", HEADLINE)
     print(f"the headline command: {bench.seconds - importing:.1f} s beyond {importing:.1f} s of importing")
     spread("five runs of base", speeds)
-    ratio(
-        "base and a replayed loop", statistics.median(speeds), bench.bare("--dtype fp16 --fused --graph", bench.loop)[0]
-    )
+    ratio("base and a replayed loop", statistics.median(speeds), bench.bare("--dtype fp16 --fused --graph")[0])
     ratio("with sensors and without", statistics.median(speeds), bench.speed("quiet", f"{HEADLINE} --no-sensors"))
     for result in bench.run("precisions", "--suite score -dt FP32,TF32,BF16"):
         print(f"{result['dtype']}: {result['images_per_s']}, check {result['check']}")
@@ -83,21 +89,35 @@ def score(bench: Bench) -> None:
 
 def peak(bench: Bench) -> None:
     importing = bench.importing()
-    with tempfile.TemporaryDirectory() as empty:
-        ours = bench.speed("peak-0", f"{HEADLINE} --tier peak", TRITON_CACHE_DIR=f"{empty}/ours")
-        cold = bench.seconds - importing
-        caches = {"TRITON_CACHE_DIR": f"{empty}/triton", "TORCHINDUCTOR_CACHE_DIR": f"{empty}/inductor"}
-        ratio("peak and the stock recipe", ours, bench.bare(f"--dtype fp16 {RECIPE}", bench.loop, **caches)[0])
-        ratio("their seconds from an empty cache, beyond importing", cold, bench.seconds - importing)
-    spread("five runs of peak", [ours, *bench.five("peak", f"{HEADLINE} --tier peak", first=1)])
+    for name, (flags, recipe) in AIMS.items():
+        with tempfile.TemporaryDirectory() as empty:
+            ours = bench.speed(f"peak-{name}-0", f"{flags} --tier peak", TRITON_CACHE_DIR=f"{empty}/ours")
+            cold = bench.seconds - importing
+            caches = {"TRITON_CACHE_DIR": f"{empty}/triton", "TORCHINDUCTOR_CACHE_DIR": f"{empty}/inductor"}
+            ratio(f"{name}: peak and the stock recipe", ours, bench.bare(recipe, **caches)[0])
+            ratio("their seconds from an empty cache, beyond importing", cold, bench.seconds - importing)
+        spread("five runs of peak", [ours, *bench.five(f"peak-{name}", f"{flags} --tier peak", first=1)])
 
 
 def peak_more(bench: Bench) -> None:
     for dtype, theirs, batch in (("BF16", "bf16", 256), ("TF32", "fp32", 256), ("FP16", "fp16", 1024)):
         ours = bench.speed(f"peak-{dtype}-{batch}", f"--tier peak -dt {dtype} -bs {batch}")
-        ratio(f"{dtype} at {batch}", ours, bench.bare(f"--dtype {theirs} --batch {batch} {RECIPE}", bench.loop)[0])
+        ratio(f"{dtype} at {batch}", ours, bench.bare(f"--dtype {theirs} --batch {batch} {RECIPE}")[0])
     ours = bench.speed("peak-timm", "--tier peak -mt timm:resnet18 -bs 256")
     ratio("timm:resnet18", ours, bench.bare("--model timm:resnet18 --dtype fp16 --tuned --compile default")[0])
+    for name in ("resnet101", "resnet152"):
+        ours = bench.speed(f"peak-{name}", f"--tier peak -mt {name} -bs 256")
+        ratio(name, ours, bench.bare(f"--model {name} --dtype fp16 {RECIPE}")[0])
+    for mode, batch, recipe in (("prefill", 1, "--graph --compile default"), ("decode", 8, DECODE)):
+        ours = bench.speed(f"peak-{mode}-{batch}", f"--tier peak -mt llama-1b --mode {mode} -bs {batch}")
+        ratio(f"{mode} at batch {batch}", ours, bench.bare(f"{mode} --batch {batch} {recipe}")[0])
+
+
+def language(bench: Bench) -> None:
+    for model, mode in (("gpt2", "train"), ("llama-1b", "prefill"), ("llama-1b", "decode")):
+        speeds = bench.five(mode, f"-mt {model} --mode {mode}")
+        spread(f"five runs of {model} {mode}", speeds)
+        ratio("base and a replayed loop", statistics.median(speeds), bench.bare(f"{mode} --graph")[0])
 
 
 def models(bench: Bench) -> None:
@@ -145,17 +165,16 @@ def data(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (score, peak, peak_more, models, batches, heat, data)}
+    parts = {part.__name__: part for part in (score, peak, peak_more, language, models, batches, heat, data)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("-o", "--output", type=Path, default=Path("results/targets"), help="for the result files")
-    parser.add_argument("--loop", type=Path, default=HERE / "bare_loop.py", help="another loop for the score workload")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     for name in options.parts:
         began = time.perf_counter()
         print(f"== {name}")
-        parts[name](Bench(options.output.resolve(), options.loop.resolve()))
+        parts[name](Bench(options.output.resolve()))
         print(f"({time.perf_counter() - began:.0f} s)")
 
 

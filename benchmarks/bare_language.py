@@ -1,0 +1,91 @@
+"""The language models in a loop with no harness around it. It takes their plain PyTorch from Insights, and no more.
+
+    python -m benchmarks.bare_language train --graph                  # what base should equal
+    python -m benchmarks.bare_language train --compile default        # the stock recipes that peak must beat
+    python -m benchmarks.bare_language decode --graph --compile max-autotune-no-cudagraphs
+
+It prints one line of JSON. The precision is BF16.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+
+import torch
+
+from benchmarks.bare_loop import DEVICE, replayed
+from insights.worker.jobs.language import seeded
+from insights.worker.jobs.language.gpt2 import Gpt2
+from insights.worker.jobs.language.llama import Llama, LlamaDecoder
+from insights.workloads import gpt2, llama
+from insights.workloads.transformer import GENERATED
+
+Round = tuple[Callable[[], None], int]  # some steps, and their tokens
+
+
+def training(options: argparse.Namespace) -> Round:
+    with torch.device("meta"):
+        model = Gpt2(gpt2.shape())
+    seeded.materialise(model, torch.device(DEVICE), torch.float32)
+    adamw = torch.optim.AdamW(model.parameters(), 3e-4, (0.9, 0.95), 1e-8, 0.1, fused=True, capturable=options.graph)
+    run = torch.compile(model, mode=options.compile) if options.compile else model
+    pair = tuple(torch.randint(len(model.words), (2, options.batch or 16, len(model.positions)), device=DEVICE))
+
+    def step(tokens: torch.Tensor, targets: torch.Tensor) -> None:
+        adamw.zero_grad()
+        with torch.autocast(DEVICE, torch.bfloat16):
+            loss = run(tokens, targets)[1]
+        loss.backward()
+        adamw.step()
+
+    work = replayed(step, pair) if options.graph else step
+    return lambda: work(*pair), pair[0].numel()
+
+
+def serving(options: argparse.Namespace) -> Round:
+    torch.set_grad_enabled(False)
+    with torch.device("meta"):
+        model = Llama(llama.shape())
+    seeded.materialise(model, torch.device(DEVICE), torch.bfloat16)
+    decoder = LlamaDecoder(model, llama.shape(), options.batch or 1, *llama.SPEC.input)
+    decoder.prefill()
+    step = getattr(decoder, options.mode)
+    step = torch.compile(step, mode=options.compile) if options.compile else step
+    work = replayed(step, ()) if options.graph else step
+    if options.mode == "prefill":
+        return work, decoder.prompt.numel()
+
+    def generate() -> None:
+        decoder.rewind()
+        for _ in range(GENERATED):
+            work()
+
+    return generate, GENERATED * len(decoder.token)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("mode", choices=("train", "prefill", "decode"))
+    parser.add_argument("--batch", type=int)
+    parser.add_argument("--seconds", type=float, default=3.0)
+    parser.add_argument("--compile", metavar="MODE")
+    parser.add_argument("--graph", action="store_true", help="replay the whole step")
+    options = parser.parse_args()
+    work, tokens = (training if options.mode == "train" else serving)(options)
+
+    def seconds(rounds: int) -> float:
+        getattr(torch, DEVICE).synchronize()
+        began = time.perf_counter()
+        for _ in range(rounds):
+            work()
+        getattr(torch, DEVICE).synchronize()
+        return time.perf_counter() - began
+
+    seconds(3)
+    rounds = max(1, round(3 * options.seconds / seconds(3)))
+    print(json.dumps({"mode": options.mode, "tokens_per_s": rounds * tokens / seconds(rounds)}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""The workloads that have kernels, as steps on a GPU, with and without them."""
+
+import itertools
+from collections.abc import Callable
+
+import torch
+import torchvision
+
+import backends
+from insights.worker import optimizers
+from insights.worker.jobs.language import seeded
+from insights.worker.jobs.language.gpt2 import Gpt2, Gpt2Network
+from insights.worker.jobs.language.llama import Llama, LlamaDecoder
+from insights.worker.jobs.vision import resnet50
+from insights.worker.kernels.gpt2.passes import FusedGpt2
+from insights.worker.kernels.llama.decode import FusedDecoding
+from insights.worker.kernels.resnet.trunk import FusedResNet
+from insights.worker.network import Batch, Network
+from insights.worker.step import LOSS_SCALE, Step
+from insights.workloads import SCORE, gpt2, llama
+from insights.workloads.transformer import GENERATED
+
+BACKEND = backends.load("cuda")
+BATCHES = {"resnet50": 256, "torchvision:resnet50": 256, "gpt2": 16}  # of the models that train
+POOL = 8  # batches
+
+
+def training(model: str, seed: int = 0, peak: bool = True) -> tuple[Step, list[Batch]]:
+    """In the model's default precision, with some batches. The seed chooses those, and a ResNet's weights."""
+    device = BACKEND.activate(0)
+    torch.manual_seed(seed)
+    layout = torch.channels_last if peak and model != "gpt2" else torch.contiguous_format
+    if model == "gpt2":
+        spec, dtype, fuse, shape = gpt2.SPEC, torch.bfloat16, FusedGpt2, gpt2.shape()
+        network = Gpt2Network(Gpt2(shape), shape, shape.context)
+    else:
+        spec, dtype, fuse = SCORE, torch.float16, FusedResNet
+        module, side = (resnet50(10), 32) if model == "resnet50" else (torchvision.models.resnet50(), 224)
+        network = Network(module.to(memory_format=layout), (3, side, side), module.fc.out_features)
+    network.place(device)
+    step = Step(network, fuse(network.module, dtype) if peak else network.module, device, dtype)
+    weights = list(step.module.parameters())
+    optimizer = optimizers.make(spec.optimizer, weights, spec.learning_rate, 0.0, fused=True, replayed=True)
+    step.learn(optimizer, BACKEND.scaler(init_scale=LOSS_SCALE) if dtype == torch.float16 else None)
+    pool = (network.noise(BATCHES[model], device) for _ in range(POOL))
+    return step, [batch.map_inputs(lambda x: x.contiguous(memory_format=layout)) for batch in pool]
+
+
+def replayed_training(model: str, overlap: bool) -> Callable[[], object]:
+    step, (batch, *_) = training(model)
+    step.module.launch.overlap = overlap
+    step(batch)
+    step.capture(BACKEND, batch)
+    return lambda: step(batch)
+
+
+@torch.no_grad()
+def replayed_decoding(overlap: bool) -> Callable[[], object]:
+    with torch.device("meta"):
+        model = Llama(llama.shape())
+    seeded.materialise(model, BACKEND.activate(0), torch.bfloat16)
+    decoder = LlamaDecoder(model, llama.shape(), 1, *llama.SPEC.input)
+    decoder.prefill()
+    decode = FusedDecoding(decoder, early=overlap and BACKEND.devices()[0].dependent_launch)
+    replay, _ = BACKEND.capture(decode)
+    tokens = itertools.count()
+
+    def step(_alive: object = decode) -> None:  # the graph reads the tensors that it holds
+        if next(tokens) % GENERATED == 0:
+            decoder.rewind()
+        replay()
+
+    return step
