@@ -1,4 +1,7 @@
+import json
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +19,45 @@ def command(tmp_path):
     commands = Commands(tmp_path)
     yield commands
     assert commands.close() == []
+
+
+@pytest.fixture(scope="session")
+def warm_pool(tmp_path_factory):
+    from warm_workers import SURROUNDINGS, Pool, WarmPool
+
+    file = tmp_path_factory.mktemp("workers") / "surroundings.json"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(SURROUNDINGS, str(file))
+        for folder in (".", "workloads"):
+            patch.setenv("PYTHONPATH", str(Path(__file__).parent / folder), prepend=os.pathsep)
+        pool = WarmPool(["warm_workers"])
+    yield pool, file
+    Pool.close(pool)
+
+
+@pytest.fixture
+def warm(request, tmp_path, monkeypatch, capsys):
+    """Like `command`, but in this process and without a new import of torch. `insights.run` gets its workers too."""
+    from driving import Ended
+
+    from insights.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    if sys.platform != "linux":  # where nothing is forked
+        return request.getfixturevalue("command")
+    pool, file = request.getfixturevalue("warm_pool")
+    monkeypatch.setattr("insights.api.measuring.Pool", lambda *_: pool)
+    file.write_text(json.dumps([str(tmp_path), {}]))
+
+    def run(*words, **variables):
+        file.write_text(json.dumps([str(tmp_path), variables]))
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in (variables | {"COLUMNS": "80"}).items():
+                patch.setenv(name, value)
+            return Ended(main(words), *capsys.readouterr())
+
+    run.folder = tmp_path
+    return run
 
 
 @pytest.fixture

@@ -32,7 +32,20 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class Running:
+class Ended:
+    def __init__(self, status, out, err):
+        self.status, self.out, self.err = status, out, err
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def results(self):
+        return self.json["results"]
+
+
+class Running(Ended):
     def __init__(self, words, folder, environment):
         self.mark = uuid.uuid4().hex  # inherited by every process that it starts, wherever those end up
         self.process = subprocess.Popen(
@@ -66,14 +79,6 @@ class Running:
         self.status = self.process.wait()
         self._reader.join(10)
         return self
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-    @property
-    def results(self):
-        return self.json["results"]
 
     def family(self, **variables):
         """Its processes that are alive and have these in their environment, the youngest last."""

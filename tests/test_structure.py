@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import cache
 from pathlib import Path
 
 from driving import ROOT
@@ -26,6 +27,7 @@ LAYERS = [
 LAYERS += ["runner", "api", "views", "cli", "worker"]
 
 
+@cache
 def tree(path):
     return ast.parse((ROOT / path).read_text(encoding="utf-8"))
 

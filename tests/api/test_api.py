@@ -59,7 +59,7 @@ def test_compare_takes_prices_as_a_dictionary_and_load_names_a_missing_file():
         insights.load("nowhere.json")
 
 
-def test_resuming_keeps_each_results_version_and_refuses_a_changed_model(tmp_path):
+def test_resuming_keeps_each_results_version_and_refuses_a_changed_model(warm, tmp_path):
     (tmp_path / "mine.py").write_text(MODEL)
     (tmp_path / "sizes.py").write_text("GAIN = 1")
     file, model = tmp_path / "run.json", f"{tmp_path / 'mine.py'}:build"

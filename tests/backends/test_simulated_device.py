@@ -30,33 +30,33 @@ def test_every_case_of_a_matrix_trains_as_a_replayed_graph(command):
 
 
 @pytest.mark.parametrize(("fault", "words"), [("capture", "aclop operators"), ("replay", "something else")])
-def test_a_graph_that_fails_or_replays_wrongly_gives_way_to_the_eager_step(command, fault, words):
-    (result,) = checked(command(*BRIEF, "-bs", "8", SIMULATED_FAULT=fault, **PLUGIN))
+def test_a_graph_that_fails_or_replays_wrongly_gives_way_to_the_eager_step(warm, fault, words):
+    (result,) = checked(warm(*BRIEF, "-bs", "8", SIMULATED_FAULT=fault, **PLUGIN))
     assert not result["settings"]["graph"]
     assert any("without graph replay" in warning and words in warning for warning in result["warnings"])
 
 
-def test_a_batch_is_searched_for_and_measured_though_no_question_about_memory_is_answered(command):
-    (result,) = checked(command(*BRIEF, "-bs", "auto", SIMULATED_FAULT="probes", **PLUGIN))
+def test_a_batch_is_searched_for_and_measured_though_no_question_about_memory_is_answered(warm):
+    (result,) = checked(warm(*BRIEF, "-bs", "auto", SIMULATED_FAULT="probes", **PLUGIN))
     assert result["batch"] in (16, 32) and result["peak_memory_bytes"] is None
     assert result["batch_trials"][0]["images_per_s"]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the tool is a shell script")
-def test_a_thermal_run_reads_the_vendors_tool_on_a_release_without_graphs(command):
-    tool = command.folder / "npu-smi"
+def test_a_thermal_run_reads_the_vendors_tool_on_a_release_without_graphs(warm):
+    tool = warm.folder / "npu-smi"
     tool.write_text(f"#!/bin/sh\necho '{npu_table((0, 0, 'NA', 301.0, 62))}'")
     tool.chmod(0o755)
-    path = os.pathsep.join([str(command.folder), os.environ["PATH"]])
-    done = command("thermal", *BRIEF, "-bs", "8", "--seconds", "1", SIMULATED_FAULT="graphless", PATH=path, **PLUGIN)
+    path = os.pathsep.join([str(warm.folder), os.environ["PATH"]])
+    done = warm("thermal", *BRIEF, "-bs", "8", "--seconds", "1", SIMULATED_FAULT="graphless", PATH=path, **PLUGIN)
     cold, sustained = checked(done)
     assert (cold["phase"], sustained["phase"], sustained["settings"]["graph"]) == ("cold", "sustained", False)
     assert sustained["telemetry"][0]["watts"] == 301 and "62 C" in done.json["verdicts"][0]["explanation"]
 
 
-def test_real_images_train_in_the_base_and_the_peak_tier(command, photos):
+def test_real_images_train_in_the_base_and_the_peak_tier(warm, photos):
     options = ("--data", photos, "--workers", "1", "--tier", "base,peak", "--no-diagnosis")
-    base, peak = checked(command(*BRIEF, "-bs", "8", *options, **PLUGIN))
+    base, peak = checked(warm(*BRIEF, "-bs", "8", *options, **PLUGIN))
     assert base["dataset"]["images"] == 90 and base["settings"]["pin_memory"]
     assert (peak["settings"]["compiled"], peak["settings"]["graph"], peak["settings"]["channels_last"]) == (
         True,
@@ -65,14 +65,14 @@ def test_real_images_train_in_the_base_and_the_peak_tier(command, photos):
     )
 
 
-def test_an_operator_that_would_run_on_the_host_gets_no_score(command):
-    done = command(*BRIEF, "-bs", "8", SIMULATED_FAULT="fallback", **PLUGIN)
+def test_an_operator_that_would_run_on_the_host_gets_no_score(warm):
+    done = warm(*BRIEF, "-bs", "8", SIMULATED_FAULT="fallback", **PLUGIN)
     (result,) = done.results
     assert (done.status, result["rate"]) == (1, None) and "lacks aten::relu" in result["error"]
 
 
-def test_a_device_that_finishes_late_is_timed_to_its_end(command):
-    done = command(*RUN, "--seconds", "1", "--mode", "train,infer", SIMULATED_LAG="0.02", **PLUGIN)
+def test_a_device_that_finishes_late_is_timed_to_its_end(warm):
+    done = warm(*RUN, "--seconds", "1", "--mode", "train,infer", SIMULATED_LAG="0.02", **PLUGIN)
     assert done.status == 0, done.err
     assert done.json["machine"]["libraries"]["torch-npu"] == "0.0-simulated"
     for result in done.results:
@@ -80,15 +80,15 @@ def test_a_device_that_finishes_late_is_timed_to_its_end(command):
         assert result["images_per_s"] <= 8 / 0.04  # two convolutions a step
 
 
-def test_corrupted_gradients_get_no_score(command):
-    done = command(*RUN, "-s", "0.2", "-e", "1", SIMULATED_FAULT="gradients", **PLUGIN)
+def test_corrupted_gradients_get_no_score(warm):
+    done = warm(*RUN, "-s", "0.2", "-e", "1", SIMULATED_FAULT="gradients", **PLUGIN)
     (result,) = done.results
     assert (done.status, result["status"], result["score"], result["images_per_s"]) == (1, "failed", None, None)
     assert "gradients are off" in result["error"]
 
 
 @pytest.mark.parametrize(("fault", "words"), [("import", "libhccl.so"), ("crash", "status 70")])
-def test_a_broken_plug_in_does_not_take_the_others_down(command, fault, words):
-    done = command("devices", "--json", SIMULATED_FAULT=fault, **PLUGIN)
+def test_a_broken_plug_in_does_not_take_the_others_down(warm, fault, words):
+    done = warm("devices", "--json", SIMULATED_FAULT=fault, **PLUGIN)
     assert done.status == 0 and "cpu" in [device["backend"] for device in done.json["devices"]]
     assert words in next(each["reason"] for each in done.json["missing"] if each["backend"] == "npu")

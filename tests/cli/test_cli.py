@@ -103,7 +103,7 @@ def test_every_command_has_help(name, capsys):
     assert "--json" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("words", ["--help", "-mt resnet5O", f"show {ROOT / 'tests/fixtures/format-1.json'}"])
+@pytest.mark.parametrize("words", ["--help", "-mt keras:vgg16", f"show {ROOT / 'tests/fixtures/format-1.json'}"])
 def test_help_errors_and_show_never_import_torch(command, words):
     done = command(*words.split(" ", 1), launcher=(sys.executable, "-X", "importtime"))
     imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
@@ -133,12 +133,12 @@ def test_a_named_device_that_is_missing_is_an_error_that_lists_what_can_run(plan
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_sweep_goes_on_past_a_batch_that_cannot_fit(command):
-    done = command(*QUICK, "-bs", "8,16000000,4", "-o", "sweep.json", "--json")
+def test_a_sweep_goes_on_past_a_batch_that_cannot_fit(warm):
+    done = warm(*QUICK, "-bs", "8,16000000,4", "-o", "sweep.json", "--json")
     assert done.status == 1 and [result["status"] for result in done.results] == ["ok", "failed", "ok"]
     assert "Try -bs" in done.results[1]["error"] and done.results[1]["images_per_s"] is None
-    assert json.loads((command.folder / "sweep.json").read_text()) == done.json
-    assert "the smallest within 5%" in command("show", "sweep.json").out
+    assert json.loads((warm.folder / "sweep.json").read_text()) == done.json
+    assert "the smallest within 5%" in warm("show", "sweep.json").out
 
 
 SPY = """
@@ -164,11 +164,11 @@ def test_no_case_inherits_from_another_job_or_from_the_environment(command, no_f
     assert {tuple(rest) for _, *rest in seen} == {("highest", "False")}
 
 
-def test_a_model_file_that_raises_on_import_stops_the_run_before_any_training(command):
-    (command.folder / "mine.py").write_text("import torch\nimport not_installed\n")
-    done = command(*QUICK, "-mt", "cnn,mine.py:build")
+def test_a_model_file_that_raises_on_import_stops_the_run_before_any_training(warm):
+    (warm.folder / "mine.py").write_text("import torch\nimport not_installed\n")
+    done = warm(*QUICK, "-mt", "cnn,mine.py:build")
     assert done.status == 2 and "not_installed" in done.err and "line 2 of mine.py" in done.err
-    assert "Traceback" not in done.err and not (command.folder / "results").exists()
+    assert "Traceback" not in done.err and not (warm.folder / "results").exists()
 
 
 SLOW = """
@@ -181,13 +181,13 @@ def build(): return Slow(4, 2), torch.randn(1, 4)
 """
 
 
-def test_auto_picks_a_batch_that_it_tried_and_a_dry_run_measures_nothing(command, planning):
+def test_auto_picks_a_batch_that_it_tried_and_a_dry_run_measures_nothing(warm, planning):
     status, dry = planning("-d", "cpu", "--suite", "resnet", "--dry-run")
     assert status == 0 and "15 cases would run" in dry and "3x224x224" in dry
-    (command.folder / "slow.py").write_text(SLOW)
-    (result,) = command(*QUICK, "-mt", "slow.py:build", "-a", "--json").results
+    (warm.folder / "slow.py").write_text(SLOW)
+    (result,) = warm(*QUICK, "-mt", "slow.py:build", "-a", "--json").results
     assert result["batch"] in [trial["batch"] for trial in result["batch_trials"] if trial["images_per_s"]]
-    assert len(list((command.folder / "results").iterdir())) == 1
+    assert len(list((warm.folder / "results").iterdir())) == 1
 
 
 def test_peak_works_without_a_compiler_and_says_what_it_dropped(command):

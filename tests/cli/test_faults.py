@@ -19,12 +19,12 @@ from insights.runner import protocol
 from insights.runner.session import _remedy
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
-SOAK = ("thermal", *QUICK, "--seconds", "8")
+SOAK = ("thermal", *QUICK, "--seconds", "4")
 LONG = ("-d", "cpu", "-mt", "cnn", "-s", "1", "-e", "1000000", "--json")
 
 
 @posix
-def test_an_interrupted_suite_keeps_its_finished_cases_and_resumes(command):
+def test_an_interrupted_suite_keeps_its_finished_cases_and_resumes(command, warm):
     words = ("-d", "cpu", "--suite", "resnet", "-mt", "cnn", "--input", "cifar10", "-bs", "4,8,16", "--seconds", "0.5")
     running = command.start(*words, "-o", "run.json").until("[2/3]")
     running.process.send_signal(signal.SIGINT)
@@ -32,7 +32,7 @@ def test_an_interrupted_suite_keeps_its_finished_cases_and_resumes(command):
     assert [path.name for path in command.folder.iterdir()] == ["run.json"]
     before = store.read(command.folder / "run.json").results
     assert 1 <= len(before) < 3
-    assert "Geometric mean" in command("--resume", "run.json").out
+    assert "Geometric mean" in warm("--resume", "run.json").out
     after = store.read(command.folder / "run.json")
     assert after.results[: len(before)] == before and [result.batch for result in after.results] == [4, 8, 16]
 
@@ -73,14 +73,14 @@ def test_no_worker_outlives_a_command_that_is_killed(command, moment, no_fork):
     assert running.wait().survivors() == []
 
 
-def test_a_closed_pipe_loses_nothing_and_two_runs_at_once_get_a_file_each(command):
-    runs = [command.start(*QUICK) for _ in range(2)]
-    runs[0].process.stdout.close()
-    assert [(running.wait().status, "Error" in running.err) for running in runs] == [(0, False), (0, False)]
+def test_a_closed_pipe_loses_nothing_and_two_runs_at_once_get_a_file_each(command, warm):
+    running = command.start(*QUICK).until("Starting PyTorch")
+    running.process.stdout.close()
+    assert [(done.status, "Error" in done.err) for done in (warm(*QUICK), running.wait())] == [(0, False)] * 2
     assert [store.read(path).results[0].ok for path in (command.folder / "results").iterdir()] == [True, True]
 
 
-def test_a_disk_that_fills_up_is_reported_and_the_result_is_put_elsewhere(tmp_path, monkeypatch, capsys):
+def test_a_disk_that_fills_up_is_reported_and_the_result_is_put_elsewhere(warm, tmp_path, monkeypatch, capsys):
     write = store.write
 
     def full(path, run):
@@ -133,7 +133,7 @@ def test_only_a_batch_that_we_chose_is_halved_to_fit():
 
 @posix
 def test_ctrl_z_stops_the_worker_too_and_the_pause_is_no_part_of_the_figure(command):
-    running = command.start(*SOAK, "--seconds", "4", "--timeout", "2", "--json").until("sustained").until("Measuring")
+    running = command.start(*SOAK, "--seconds", "3", "--timeout", "2", "--json").until("sustained").until("Measuring")
     running.process.send_signal(signal.SIGTSTP)
     time.sleep(3)
     assert {process.status() for process in running.family()} == {"stopped"}

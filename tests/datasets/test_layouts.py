@@ -258,6 +258,6 @@ def test_parquet_is_recognised_wherever_it_lies(tmp_path, path):
         open_dataset(tmp_path / path)
 
 
-def test_a_dry_run_shows_the_classes(command):
-    make(command.folder / "zoo", [f"{name}/{n}.jpg" for name in "abcdefg" for n in (1, 2)])
-    assert "Found 7 classes: a, b, c, d, e and 2 more." in command("--data", "zoo", "--dry-run").err
+def test_a_dry_run_shows_the_classes(warm):
+    make(warm.folder / "zoo", [f"{name}/{n}.jpg" for name in "abcdefg" for n in (1, 2)])
+    assert "Found 7 classes: a, b, c, d, e and 2 more." in warm("--data", "zoo", "--dry-run").err

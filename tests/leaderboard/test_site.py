@@ -1,6 +1,5 @@
 """The leaderboard's page in a real browser."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -87,7 +86,7 @@ def classic_flags(batch, images):
     return ["-bs", str(batch), "-s", f"{(images + 0.5) * 12296 / 2**20:.4f}", "-e", "1"]
 
 
-def submit_a_real_run(folder, capsys):
+def submit_a_real_run(warm, folder):
     """A busy machine is rightly refused as unsteady, so this starts with a classic run of three steps.
 
     Those are too few blocks to be judged for steadiness, which suits a slow and noisy machine. A fast one may finish
@@ -97,23 +96,21 @@ def submit_a_real_run(folder, capsys):
     def attempt(flags):
         file = folder / "run.json"
         file.unlink(missing_ok=True)
-        command = [sys.executable, str(ROOT / "main.py"), "-d", "cpu", "-mt", "resnet50", *flags, "-o", str(file)]
-        done = subprocess.run(command, capture_output=True, timeout=600, cwd=folder)
-        assert done.returncode == 0, done.stderr
-        main(["submit", str(file), "-o", str(folder / "submissions"), "--json"])
-        document = json.loads(capsys.readouterr().out)
+        done = warm("-d", "cpu", "-mt", "resnet50", *flags, "-o", file)
+        assert done.status == 0, done.err
+        document = warm("submit", file, "-o", folder / "submissions", "--json").json
         assert all(problem["rule"] in WEAK for problem in document["problems"]), document
         return store.read(file).results[0], document
 
-    measured, document = attempt(classic_flags(12, 36))
+    measured, document = attempt(classic_flags(8, 24))
     if document["problems"]:
         measured, document = attempt(classic_flags(12, round(10 * measured.images_per_s)))
     assert document["problems"] == []
     return measured, document["block"]
 
 
-def test_a_real_run_goes_through_submit_the_form_and_the_workflows_script_to_its_page(visit, tmp_path, capsys):
-    measured, block = submit_a_real_run(tmp_path, capsys)
+def test_a_real_run_goes_through_submit_the_form_and_the_workflows_script_to_its_page(visit, warm, tmp_path):
+    measured, block = submit_a_real_run(warm, tmp_path)
     (tmp_path / "issue.txt").write_text(f"### Result block\n\n```text\n{block}\n```")
     subprocess.run([sys.executable, ROOT / "leaderboard" / "intake.py", "issue.txt"], cwd=tmp_path, check=True)
     assert main(["leaderboard", tmp_path / "leaderboard" / "submissions", "-o", tmp_path / "site"]) == 0

@@ -13,10 +13,10 @@ from insights.results import stats, store
 CLASSIC = ("-d", "cpu", "-mt", "cnn", "-bs", "12", "-s", "1", "-e", "2")
 
 
-def test_two_ranks_end_with_equal_weights_and_count_each_image_once(command):
-    done = command(*CLASSIC, "-gpu", "0,1", "-o", "run.json")
+def test_two_ranks_end_with_equal_weights_and_count_each_image_once(warm):
+    done = warm(*CLASSIC, "-gpu", "0,1", "-o", "run.json")
     assert done.status == 0, done.err
-    (result,) = store.read(command.folder / "run.json").results
+    (result,) = store.read(warm.folder / "run.json").results
     assert stats.total(result.blocks).count == 2 * 85  # the last batch is one image, for two ranks
     assert (result.batch, [device.index for device in result.devices]) == (12, [0, 1])
     scaling = result.scaling
@@ -73,14 +73,14 @@ def test_a_rank_that_dies_on_another_machine_is_named(command):
     assert first.wait().status == 1 and "Rank 1 died" in first.results[0]["error"]
 
 
-def test_a_machine_that_never_arrives_is_named(command):
+def test_a_machine_that_never_arrives_is_named(warm):
     flags = ("--nnodes", "2", "--master-addr", "127.0.0.1", "--master-port", free_port(), "--timeout", "1")
-    done = command(*QUICK, *flags, "--json")
+    done = warm(*QUICK, *flags, "--json")
     assert done.status == 1 and "Node 1 (rank 1) did not arrive" in done.results[0]["error"]
 
 
-def test_simultaneous_workers_overlap_and_a_tolerance_decides_the_exit_status(command, planning):
-    done = command(
+def test_simultaneous_workers_overlap_and_a_tolerance_decides_the_exit_status(warm, planning):
+    done = warm(
         "thermal", *QUICK, "--seconds", "1", "-gpu", "0,1", "--labels", "top,bottom", "--tolerance", "0", "--json"
     )
     assert [result["phase"] for result in done.results] == ["cold"] * 2 + ["sustained"] * 2 + ["simultaneous"] * 2
@@ -91,7 +91,7 @@ def test_simultaneous_workers_overlap_and_a_tolerance_decides_the_exit_status(co
     # Two twins never tie, so one is behind the other by more than nothing.
     behind = next(verdict for verdict in done.json["verdicts"] if verdict["behind_twins_percent"] > 0)
     assert done.status == 1 and behind["accepted"] is False and f"({behind['device']['label']}," in done.err
-    (file,) = (command.folder / "results").iterdir()
+    (file,) = (warm.folder / "results").iterdir()
     status, _ = planning("thermal", "--resume", file, "--tolerance", "100")
     assert status == 0 and [verdict.accepted for verdict in store.read(file).verdicts] == [True, True]
     run = store.read(file)

@@ -19,7 +19,7 @@ def flip_last_bit(result, place=None):
 
 
 def rare_bit(operator, result, calls):
-    if is_large_product(operator, result) and calls["products"] % 300 == 299:
+    if is_large_product(operator, result) and calls["products"] % 100 == 99:
         flip_last_bit(result)
 
 

@@ -121,9 +121,10 @@ def uncompiled(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "fields", [{}, CLASSIC, {"tier": "peak"}, {"model": "resnet50"}, {"dtype": "BF16", "batch": 33}]
+    "fields", [{}, CLASSIC, {"tier": "peak"}, {"model": "resnet50", "batch": 9}, {"dtype": "BF16", "batch": 33}]
 )
 def test_a_fault_only_above_8_images_gets_no_score(monkeypatch, uncompiled, fields):
+    monkeypatch.setattr("insights.worker.reference.IMAGES", 2)  # float64 is slow
     corrupt(monkeypatch, lambda gradient: -3 * gradient, when=lambda images: len(images) > 8)
     assert "against float64, the gradients are off" in refused(perform(**{"batch": 12} | fields))
 
@@ -136,7 +137,7 @@ def test_a_fault_only_in_channels_last_gets_no_score(monkeypatch, uncompiled):
     assert "against float64" in refused(perform(tier="peak"))
 
 
-@pytest.mark.parametrize("fields", [{"batch": 12}, {"batch": 4096, "dtype": "BF16", "mode": "infer"}])
+@pytest.mark.parametrize("fields", [{"batch": 12}, {"batch": 1201, "dtype": "BF16", "mode": "infer"}])
 @pytest.mark.parametrize("fault", [lambda rows: 0 * rows[-1:], lambda rows: rows[-9:-8]], ids=["zeros", "another row"])
 def test_a_fault_only_in_the_last_row_gets_no_score(monkeypatch, fields, fault):
     forward = nn.Flatten.forward

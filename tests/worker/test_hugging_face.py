@@ -99,18 +99,18 @@ def hub(tmp_path):
         server.shutdown()
 
 
-def test_a_name_fetches_one_file_once_and_says_so(command, hub):
+def test_a_name_fetches_one_file_once_and_says_so(warm, hub):
     asked, environment = hub
     words = ("-d", "cpu", "-mt", "hf:someone/open", "--mode", "decode", "-dt", "FP32", "--seconds", 0.1, "--json")
-    first = command(*words, **environment)
+    first = warm(*words, **environment)
     assert first.status == 0 and "Fetched config.json" in first.err and "Fetched" in first.json["notes"][0], first.err
     assert {path for path in asked if "someone" in path} == {"/someone/open/resolve/main/config.json"}
     asked.clear()
-    again = command(*words, "--seq-len", 999, **environment)
+    again = warm(*words, "--seq-len", 999, **environment)
     assert again.status == 2 and "at most 32" in again.err and not asked
 
 
 @pytest.mark.parametrize(("name", "words"), [("gated", "HF_TOKEN. Or"), ("absent", "no public model")])
-def test_a_name_that_the_hub_refuses_is_bad_input(command, hub, name, words):
-    done = command("-d", "cpu", "-mt", f"hf:someone/{name}", **hub[1])
+def test_a_name_that_the_hub_refuses_is_bad_input(warm, hub, name, words):
+    done = warm("-d", "cpu", "-mt", f"hf:someone/{name}", **hub[1])
     assert done.status == 2 and words in done.err.splitlines()[-1]

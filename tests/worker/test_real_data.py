@@ -83,16 +83,16 @@ def test_a_cached_image_is_validated_as_the_loader_would_give_it():
     assert torch.equal(feed.Feed._crop(cropper, stored[None])[0], wanted)
 
 
-def test_without_epochs_one_is_projected_and_each_stage_is_timed(command, photos):
-    done = command(*QUICK, "--data", photos, "--workers", "1", "-o", "run.json", "--json")
+def test_without_epochs_one_is_projected_and_each_stage_is_timed(warm, photos):
+    done = warm(*QUICK, "--data", photos, "--workers", "1", "-o", "run.json", "--json")
     (result,) = done.results
     assert (result["dataset"]["images"], result["dataset"]["classes"], result["dataset"]["skipped"]) == (90, 3, 0)
     assert result["epoch"]["projected"] and result["epoch"]["validation_accuracy"] is None
     assert result["epoch"]["train_seconds"] == pytest.approx(90 / result["images_per_s"])
     assert result["diagnosis"]["loader"][0]["workers"] == 1 and result["diagnosis"]["advice"]
     assert any("page cache" in warning for warning in result["warnings"])
-    assert str(command.folder) not in done.out
-    assert "loader alone" in command("show", "run.json").out
+    assert str(warm.folder) not in done.out
+    assert "loader alone" in warm("show", "run.json").out
 
 
 def test_a_loader_worker_that_dies_gets_a_message_with_the_fix(command, photos):

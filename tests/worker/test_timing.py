@@ -80,14 +80,14 @@ def test_a_day_long_soak_keeps_its_memory_flat_its_total_exact_and_its_file_smal
     for hour in range(24):
         if hour in (1, 22):  # tracing is slow, so it watches an early and a late stretch
             tracemalloc.start()
-        for tick in range(3600 * 4):
-            blocks.add(Block(count=2560, seconds=0.25))
-            log.add(hour * 3600 + tick / 4, reading, 3.5)
+        for tick in range(3600):
+            blocks.add(Block(count=2560, seconds=1.0))
+            log.add(hour * 3600 + tick, reading, 3.5)
         if tracemalloc.is_tracing():
             held.append(tracemalloc.get_traced_memory()[0])
             tracemalloc.stop()
     assert max(held) < 2**19 and len(blocks.points) <= stats.MOST_POINTS
-    assert stats.total(blocks.points) == Block(count=2560 * 4 * 86400, seconds=86400)
+    assert stats.total(blocks.points) == Block(count=2560 * 86400, seconds=86400)
     soak = builders.result(phase="sustained", blocks=blocks.points, telemetry=(log.summary(86400),))
     assert soak.telemetry[0].energy_joules == pytest.approx(301.5 * 86400)
     eight_cards = builders.run(*(replace(soak, case=number) for number in range(16)))

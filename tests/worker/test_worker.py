@@ -124,6 +124,7 @@ def test_a_batch_that_would_swap_the_host_is_refused_with_one_that_fits(monkeypa
     monkeypatch.setattr(host, "free_memory", lambda: 2**25)
     refused = perform(batch=65536)
     assert refused.cause == "memory" and "Try -bs 256 " in refused.error
+    monkeypatch.setattr("insights.worker.jobs.model.TRIAL_SECONDS", 0.01)
     trials = perform(action="search", batch=None).trials
     assert trials[-1].batch <= 512 and all(trial.rate for trial in trials[:-1])
 
@@ -220,6 +221,7 @@ def test_the_readmes_command_fits_the_5_gib_that_a_small_mac_gives():
 
 def test_a_driver_that_cannot_tell_its_memory_costs_no_score(monkeypatch):
     monkeypatch.setattr(cpu.Cpu, "free_memory", lambda self: None)
+    monkeypatch.setattr("insights.worker.search.LARGEST", 8)
     assert perform().ok and perform(action="search", batch=None).batch
 
 
@@ -286,11 +288,11 @@ def test_any_weight_that_moves_counts(tmp_path):
     assert own_model(tmp_path, "far_rows").check.weights_moved
 
 
-def test_a_users_model_has_its_own_backends_the_network_and_unused_weights_on_two_ranks(command, tmp_path):
+def test_a_users_model_has_its_own_backends_the_network_and_unused_weights_on_two_ranks(warm, tmp_path):
     (tmp_path / "backends").mkdir()
     (tmp_path / "backends" / "__init__.py").write_text("")
     (tmp_path / "backends" / "host.py").write_text("MINE = True")
     own = "import os\nfrom backends.host import MINE\nassert 'HF_HUB_OFFLINE' not in os.environ\n"
     (tmp_path / "models.py").write_text(own + OWN_MODELS)
-    done = command("-d", "cpu", "-mt", "models.py:heads", "-gpu", "0,1", "--seconds", "0.1", "--json")
+    done = warm("-d", "cpu", "-mt", "models.py:heads", "-gpu", "0,1", "--seconds", "0.1", "--json")
     assert done.status == 0 and "get no gradient" in done.results[0]["warnings"][0], done.err

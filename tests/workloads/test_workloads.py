@@ -18,9 +18,8 @@ TOY = ("-d", "cpu", "-mt", "toy", "--seconds", 0.1)
 
 
 @pytest.fixture
-def toy(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(Path(copying.__file__).parent))
+def toy(monkeypatch, warm):
+    monkeypatch.setenv("PYTHONPATH", str(Path(copying.__file__).parent))  # for workers that are not forked
     monkeypatch.setitem(workloads.SPECS, ("toy", 1), copying.SPEC)
 
 
@@ -46,10 +45,9 @@ def test_a_workload_of_another_unit_runs_saves_shows_and_compares(toy, capsys):
             assert "bytes" in text and "image" not in text
 
 
-def test_it_is_checked_like_any_other_and_refuses_what_it_lacks(toy, monkeypatch):
-    monkeypatch.setenv("COPYING_FAULT", "1")
-    (result,) = insights.run(model="toy", device="cpu", seconds=0.05).results
-    assert (result.cause, result.rate) == ("check", None)
+def test_it_is_checked_like_any_other_and_refuses_what_it_lacks(toy, warm):
+    (result,) = warm(*TOY, "--json", COPYING_FAULT="1").results
+    assert (result["cause"], result["rate"]) == ("check", None)
     for flags in (["--tier", "peak"], ["--mode", "train"], ["--input", "cifar10"], ["--freeze"]):
         assert main([*TOY, *flags]) == 2
 

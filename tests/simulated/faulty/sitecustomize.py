@@ -1,4 +1,4 @@
-"""On PYTHONPATH, it gives every worker the faults that FAULTS names, and a score that is quick to train."""
+"""On PYTHONPATH, it gives every worker the faults that FAULTS names, and work that is quick."""
 
 import os
 import sys
@@ -10,6 +10,8 @@ if "INSIGHTS_CHANNEL" in os.environ:
     from faults import FAULTS, Faulty
 
     from insights.worker.jobs import vision
+    from insights.worker.jobs.hardware import memory
 
+    memory.MIB, memory.MOST_HOST_BYTES = 2**14, 2**22
     vision.resnet50 = lambda classes: torch.nn.Sequential(torch.nn.Conv2d(3, classes, 32), torch.nn.Flatten())
     Faulty([FAULTS[name] for name in os.environ["FAULTS"].split(",")]).__enter__()

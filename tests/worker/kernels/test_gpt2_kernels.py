@@ -58,7 +58,7 @@ def without_gelus_slope(launch, parts, wide=None):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.float16, 4e-3), BF16])
 def test_a_step_matches_pytorch_at_odd_sizes_while_the_weights_change(run, dtype, tolerance):
-    assert all(value < tolerance for value in run(step_errors, dtype, 3, 7))
+    assert all(value < tolerance for value in run(step_errors, dtype, 2, 3))
 
 
 @pytest.mark.parametrize("vocabulary", [5, 16_385, 50_304])

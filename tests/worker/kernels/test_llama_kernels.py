@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from insights.worker.jobs.language.llama import POISON, Llama, LlamaDecoder
 from insights.workloads import llama
 
-ODD = replace(llama.shape(2), width=200, heads=6, kv_heads=2, hidden=2 * 301, vocabulary=333)
+ODD = replace(llama.shape(1), width=200, heads=6, kv_heads=2, hidden=2 * 101, vocabulary=133)
 TINY = replace(llama.shape(1), width=64, heads=1, kv_heads=1, hidden=128, vocabulary=128)
 SMALL = replace(llama.SPEC, shape=TINY, input=(16,))
 DECODE = {"model": "llama-1b", "mode": "decode", "batch": 1, "optimizer": "adamw", "learning_rate": 3e-4}

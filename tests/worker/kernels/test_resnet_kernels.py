@@ -116,12 +116,12 @@ def norm_errors(rows, mean, from_product):
 
 def stem_gradient_is_finite(scale):
     model = tiny_resnet()
-    step(fuse(model, torch.float16), torch.randn(2, 3, 4, 4, device=DEVICE), torch.float16, scale)
+    step(fuse(model, torch.float16), torch.randn(2, 3, 3, 3, device=DEVICE), torch.float16, scale)
     return model.conv1.weight.grad.isfinite().all().item()
 
 
 def misuse(how):
-    fused, images = fuse(tiny_resnet(), torch.float32), torch.randn(2, 3, 2, 2, device=DEVICE)
+    fused, images = fuse(tiny_timm_resnet().to(DEVICE), torch.float32), torch.randn(2, 3, 2, 2, device=DEVICE)
     first = fused.train(how != "evaluate")(images)
     fused(images)
     first.sum().backward()
