@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from insights.api.fleets import fleet
     from insights.api.measuring import devices, health, run
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 __all__ = ["RunError", "UsageError", "compare", "devices", "fleet", "health", "load", "run"]
 
 _MODULES = {"compare": "comparing", "load": "comparing", "fleet": "fleets"}

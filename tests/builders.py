@@ -4,6 +4,10 @@ from msgspec.structs import replace
 
 from insights import workloads
 from insights.analysis.bottleneck import diagnose
+from insights.analysis.review import review
+from insights.leaderboard.published import DATA
+from insights.results import store
+from insights.results.case import Case
 from insights.results.result import (
     Block,
     Check,
@@ -121,3 +125,11 @@ def rich_run():
         diagnose(result(900, model="timm:resnet18", diagnosis=diagnosis, settings=Settings(arithmetic="FP16"))),
         verdicts=(Verdict(device=device(), workload="resnet50", cause="heat", explanation="Clean its <fan>."),),
     )
+
+
+def checkup():
+    """A real run of `health` on an H100, with its verdict."""
+    measured = store.read(DATA / "health" / "h100-1.json")
+    plan = tuple(Case(model=each.model, mode=each.mode, dtype=each.dtype) for each in measured.results)
+    results = tuple(replace(each, case=number) for number, each in enumerate(measured.results))
+    return review(replace(measured, node="node-1", plan=plan, results=results))

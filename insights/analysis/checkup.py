@@ -55,7 +55,8 @@ def allowance(result: Result) -> float | None:
 
 def steady_rate(result: Result) -> float:
     assert result.rate
-    return late_speed(result) if result.model == hardware.PRODUCTS.name or result.phase in SOAKS else result.rate
+    fades = result.model == hardware.PRODUCTS.name or result.phase in SOAKS
+    return late_speed(result) if fades and result.blocks else result.rate
 
 
 @cache
@@ -121,7 +122,7 @@ def _fade(result: Result) -> float:
     """How far, in percent, the burn-in ended behind its start. No other test should meet the heat limit at all."""
     if result.model != hardware.BURN_IN.name or not result.ok:
         return 100.0
-    return 100 * (1 - late_speed(result) / stats.rate(result.blocks[: len(result.blocks) // 3]))
+    return 100 * (1 - late_speed(result) / stats.rate(result.blocks[: len(result.blocks) // 3 or 1]))
 
 
 def _shortfalls(result: Result, run: Run) -> Iterator[str]:

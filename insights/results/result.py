@@ -314,6 +314,8 @@ class Result(Struct, frozen=True, kw_only=True):
             raise ValueError("a result names no device")
         if self.status == "ok" and None in (self.rate, self.batch, self.workload, self.settings):
             raise ValueError("a result marked ok lacks its speed, batch, workload or settings")
+        if self.ok and self.unit != IMAGES and not (self.blocks and self.workload and self.workload.input):
+            raise ValueError("a result marked ok lacks its blocks or its input")
 
     @property
     def ok(self) -> bool:

@@ -257,7 +257,7 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def cause_of_death(worker: Worker, log: Sequence[str], less_memory: str = "Try a smaller -bs") -> str:
+def cause_of_death(worker: Worker, log: Sequence[str], less_memory: str = "Free some, or lower -bs") -> str:
     """What to say after "the worker" or "rank 1"."""
     status = worker.status
     if status is None:

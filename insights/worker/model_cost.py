@@ -148,5 +148,7 @@ def out_of_memory(context: Context, cost: ModelCost, data_bytes: int = 0) -> str
     fix = f"Try -bs {smaller} or -bs auto" if smaller else "Try a smaller model"
     room = "" if free is None else f", with {memory(free)} free"
     need = memory(cost.need(context.batch) + data_bytes)
+    if free and 2 * (cost.need(context.batch) + data_bytes) < free:
+        fix = f"Look for a limit on this process's memory. {fix}"
     data = ", or a smaller -s" if case.size_mb else ""
     return f"Out of memory at batch {case.batch}: it needs about {need}{room}. {fix}{data}."

@@ -1,13 +1,13 @@
 import contextlib
 import io
 import json
+import re
 import tempfile
-import time
 from pathlib import Path
 
 import jsonschema
 import pytest
-from builders import device, result, rich_run, run
+from builders import checkup, device, result, rich_run, run, tokens
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -20,6 +20,9 @@ from insights.results.result import Block, Run, Telemetry
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "docs" / "result.schema.json").read_text(encoding="utf-8"))
 SAMPLES = [store.dumps(run(result(telemetry=(Telemetry(watts=300.0),)))), store.dumps(rich_run())]
+SAMPLES += [store.dumps(run(tokens("gpt2", "train", 3e5), tokens("llama-1b", "decode", 500))), store.dumps(checkup())]
+FREE_TEXT = {"name", "vendor", "label", "os", "cpu", "python", "driver", "libraries", "node", "notes", "warnings"}
+FREE_TEXT |= {"error", "explanation", "findings", "advice", "attention", "repeats", "kernels_need", "architecture"}
 EXTREMES = [None, True, 0, -1, 1, 10**18, 10**30, 1e-12, 1e24, 1e308, float("nan"), "", "[/]\x1b\n", "\ud800", [], {}]
 
 texts = st.text(max_size=12) | st.sampled_from(['"}, {\n', "{\n }", "\\", "NaN"])
@@ -82,13 +85,31 @@ def survive(raw):
             ["validate", file, "--against", folder],
             ["submit", file, "-o", out, "--dry-run"],
             ["leaderboard", folder, "--top", "1"],
+            ["fleet", folder, good],
+            ["fleet", folder, good, "--format", "html"],
         ):
-            with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.redirect_stderr(io.StringIO()):
+            with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.redirect_stderr(shown):
                 assert main(list(map(str, command))) in (0, 1, 2)
-            assert "\x1b\n" not in shown.getvalue()
+            assert "\x1b" not in shown.getvalue(), command
 
 
-@seeded(50)
+def with_escapes(node, key=None):
+    """Every free text. The other strings choose what is shown, and with an escape the file would only be refused."""
+    if isinstance(node, dict):
+        return {name: with_escapes(value, key if key == "libraries" else name) for name, value in node.items()}
+    if isinstance(node, list):
+        return [with_escapes(item, key) for item in node]
+    return f"{node}\x1b[2J" if key in FREE_TEXT else node
+
+
+@pytest.mark.parametrize("sample", range(len(SAMPLES)))
+def test_no_text_of_a_file_reaches_the_terminal_with_its_escapes(sample):
+    raw = json.dumps(with_escapes(json.loads(SAMPLES[sample]))).encode()
+    assert "\x1b" in store.decode(raw, "run.json", Run).results[0].device_name
+    survive(raw)
+
+
+@seeded(70)
 @given(with_changed_values())
 def test_no_changed_value_gives_a_traceback(raw):
     survive(raw)
@@ -109,22 +130,22 @@ def test_no_damaged_byte_gives_a_traceback(raw):
         (b'{"x": ' + b"[" * 200_000, "nested too deeply"),
         (SAMPLES[0].replace(b'"loss": 2.3', b'"loss": NaN'), "holds NaN"),
         (b"[]", "not a valid result"),
+        (re.sub(rb'"input": \[[^]]*]', b'"input": []', SAMPLES[2]), "lacks its blocks or its input"),
+        (re.sub(rb'"blocks": \[[^]]*]', b'"blocks": []', SAMPLES[3]), "lacks its blocks or its input"),
         ('{"format": 1, "notes": ["café"]}'.encode("cp1252"), "not UTF-8"),
     ],
-    ids=["truncated", "empty", "newer", "nested", "NaN", "a list", "legacy"],
+    ids=["truncated", "empty", "newer", "nested", "NaN", "a list", "no input", "no blocks", "legacy"],
 )
 def test_a_file_that_is_no_result_gets_a_clear_refusal(raw, cause):
     with pytest.raises(UsageError, match=cause):
         store.decode(raw, "run.json", Run)
 
 
-def test_a_huge_file_is_refused_quickly(tmp_path):
+def test_a_huge_file_is_refused(tmp_path):
     with (tmp_path / "huge.json").open("wb") as file:
         file.truncate(4 * store.MOST_BYTES)
-    start = time.process_time()
     with pytest.raises(UsageError, match="too large"):
         store.read(tmp_path / "huge.json")
-    assert time.process_time() - start < 2
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])

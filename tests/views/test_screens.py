@@ -85,6 +85,12 @@ def test_a_sweep_names_the_smallest_batch_near_the_best():
     assert [sweep.enough for sweep in matrix.sweeps(results)] == [64]
 
 
+def test_a_score_says_how_far_separate_runs_differ_and_peak_why_it_ran_the_stock_recipe():
+    settings = replace(builders.result().settings, compiled=True, kernels_need="FP16")
+    text = " ".join(shown(builders.result(tier="peak", settings=settings)).replace("\u2502", "").split())
+    assert "differ by up to 0.6%" in text and "stock recipe: our kernels need FP16" in text
+
+
 def test_a_name_stays_text():
     text = shown(builders.result(devices=(builders.device("[bold]Card[/x] :smile:\x1b[2J"),)))
     assert "[bold]Card[/x] :smile:" in text and "\x1b" not in text

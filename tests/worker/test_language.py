@@ -186,6 +186,14 @@ def test_weights_that_cannot_fit_are_never_built(monkeypatch, fields, spec):
     assert (failed.cause, failed.fits) == ("memory", 0) and "does not fit" in failed.error
 
 
+def test_running_out_beside_much_free_memory_points_to_a_limit(monkeypatch):
+    def refused(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(seeded, "weight", refused)
+    assert "a limit on this process's memory" in outcome(**DECODE).error
+
+
 def test_a_small_device_is_told_the_batch_that_fits(monkeypatch):
     monkeypatch.setitem(workloads.SPECS, ("gpt2", 1), gpt2.SPEC)
     monkeypatch.setattr(host, "free_memory", lambda: 5 * 2**30)
