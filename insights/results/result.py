@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from insights.results.case import (
     IMAGES,
     TEST,
+    TOKENS,
     Amount,
     Cache,
     Case,
@@ -314,7 +315,8 @@ class Result(Struct, frozen=True, kw_only=True):
             raise ValueError("a result names no device")
         if self.status == "ok" and None in (self.rate, self.batch, self.workload, self.settings):
             raise ValueError("a result marked ok lacks its speed, batch, workload or settings")
-        if self.ok and self.unit != IMAGES and not (self.blocks and self.workload and self.workload.input):
+        no_length = self.unit == TOKENS and not (self.workload and self.workload.input)
+        if self.ok and self.unit != IMAGES and (no_length or not self.blocks):
             raise ValueError("a result marked ok lacks its blocks or its input")
 
     @property

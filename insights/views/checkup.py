@@ -40,7 +40,7 @@ def _row(result: Result, run: Run) -> list[str]:
 def _facts(device: DeviceInfo, results: list[Result]) -> Iterator[tuple[str, str]]:
     for result in results:
         if result.model == hardware.PATTERNS.name and result.workload:
-            yield "Memory", f"{memory(result.workload.input[0])} of {memory(device.memory_bytes)} kept every pattern"
+            yield "Memory", f"{memory(sum(result.workload.input))} of {memory(device.memory_bytes)} kept every pattern"
         if result.model != hardware.BURN_IN.name or not result.check:
             continue
         yield "Burn-in", f"{stats.total(result.blocks).seconds:.0f} s: {result.check.repeats}"
