@@ -29,7 +29,7 @@ class ValidateOptions:
 def main(arguments: Sequence[str]) -> int:
     description = "Recompute every figure of a result, and check it against the leaderboard's rules."
     options = parse(ValidateOptions, arguments, "validate", description, "The exit status is 1 if a file is rejected.")
-    files = store.find_files(options.files)
+    files = store.find_files(options.files, os.path.realpath)
     if options.against and not os.path.isdir(options.against):
         raise UsageError(f"--against {options.against} is not a folder. Name a folder of submissions.")
     if options.output:

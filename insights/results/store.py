@@ -6,7 +6,7 @@ import re
 import stat
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,12 +74,12 @@ def result_files(folder: Path) -> list[Path]:
     return sorted(filter(Path.is_file, found), key=str)
 
 
-def find_files(paths: Sequence[Path]) -> list[Path]:
-    """These files and those in these folders, each once."""
+def find_files(paths: Sequence[Path], identity: Callable[[Path], str] = os.path.abspath) -> list[Path]:
+    """These files and those in these folders, each once. By default a link counts apart from what it leads to."""
     if missing := [path for path in paths if not os.path.exists(path)]:
         raise UsageError(f"{missing[0]} does not exist. Check the path.")
     found = (file for path in paths for file in (result_files(path) if path.is_dir() else [path]))
-    return list({os.path.realpath(file): file for file in found}.values())
+    return list({identity(file): file for file in found}.values())
 
 
 def write_bytes(path: Path, content: bytes, *, durable: bool = True) -> None:

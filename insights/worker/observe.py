@@ -37,7 +37,8 @@ def observe(step: Step, batch: Batch, reset: Callable[[], None], *, seed: int = 
     gradients = [torch.zeros(1) if each is None else _on_host(each).float() for each in step.gradients()]
     error = _update_error(step, before, gradients) if before else None
     _set_factor(step, 1)
-    return Observation(_on_host(step.logits).double(), [gradient.div_(factor) for gradient in gradients], error)
+    unscaled = gradients if factor == 1 else [gradient / factor for gradient in gradients]
+    return Observation(_on_host(step.logits).double(), unscaled, error)
 
 
 def _set_factor(step: Step, factor: int) -> None:

@@ -219,3 +219,9 @@ def test_heat_in_the_burn_in_is_named_and_degrades_only_if_it_costs_speed(late, 
     blocks = builders.blocks(1e12, images=10**11) + builders.blocks(late * 1e12, images=10**11)
     (found,) = checked(hardware("burn-in", 1e12, telemetry=hot, blocks=blocks)).health
     assert found.verdict == verdict and "heat" in found.findings[0].lower()
+
+
+def test_a_node_whose_file_is_a_link_to_anothers_is_a_copy(tmp_path):
+    store.write(tmp_path / "a.json", builders.run())
+    (tmp_path / "b.json").symlink_to(tmp_path / "a.json")
+    assert {node.name: node.status for node in insights.fleet(tmp_path).nodes} == {"a": "ok", "b": "failed"}
