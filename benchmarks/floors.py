@@ -22,7 +22,7 @@ RESNET = {
     "BatchNorm forward": ("_moments", "_normalise", "_subsample"),
     "BatchNorm backward": ("_gradient_sums", "_input_gradient"),
     "folding": ("_project", "_fold", "_unfold", "_feedback"),
-    "max-pool": ("max_pool",),
+    "max-pool": ("_pool", "_unpool"),
     "optimiser, casts, head": ("",),
 }
 GPT2 = {

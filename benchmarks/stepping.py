@@ -25,6 +25,10 @@ BATCHES = {"resnet50": 256, "torchvision:resnet50": 256, "gpt2": 16}  # of the m
 POOL = 8  # batches
 
 
+def early() -> bool:
+    return BACKEND.devices()[0].dependent_launch
+
+
 def training(model: str, seed: int = 0, peak: bool = True) -> tuple[Step, list[Batch]]:
     """In the model's default precision, with some batches. The seed chooses those, and a ResNet's weights."""
     device = BACKEND.activate(0)
@@ -38,7 +42,7 @@ def training(model: str, seed: int = 0, peak: bool = True) -> tuple[Step, list[B
         module, side = (resnet50(10), 32) if model == "resnet50" else (torchvision.models.resnet50(), 224)
         network = Network(module.to(memory_format=layout), (3, side, side), module.fc.out_features)
     network.place(device)
-    step = Step(network, fuse(network.module, dtype) if peak else network.module, device, dtype)
+    step = Step(network, fuse(network.module, dtype, early()) if peak else network.module, device, dtype)
     weights = list(step.module.parameters())
     optimizer = optimizers.make(spec.optimizer, weights, spec.learning_rate, 0.0, fused=True, replayed=True)
     step.learn(optimizer, BACKEND.scaler(init_scale=LOSS_SCALE) if dtype == torch.float16 else None)
@@ -48,7 +52,8 @@ def training(model: str, seed: int = 0, peak: bool = True) -> tuple[Step, list[B
 
 def replayed_training(model: str, overlap: bool) -> Callable[[], object]:
     step, (batch, *_) = training(model)
-    step.module.launch.overlap = overlap
+    if not overlap:
+        step.module.launch.overlap = step.module.launch.early = False
     step(batch)
     step.capture(BACKEND, batch)
     return lambda: step(batch)
@@ -61,7 +66,7 @@ def replayed_decoding(overlap: bool) -> Callable[[], object]:
     seeded.materialise(model, BACKEND.activate(0), torch.bfloat16)
     decoder = LlamaDecoder(model, llama.shape(), 1, *llama.SPEC.input)
     decoder.prefill()
-    decode = FusedDecoding(decoder, early=overlap and BACKEND.devices()[0].dependent_launch)
+    decode = FusedDecoding(decoder, early=overlap and early())
     replay, _ = BACKEND.capture(decode)
     tokens = itertools.count()
 

@@ -29,6 +29,10 @@ class Gpu:
     shared_bytes: int  # the most that one block may take
     has_tf32: bool = True
 
+    @property
+    def early(self):
+        return self.target.backend == "cuda" and self.target.arch >= 90
+
 
 GPUS = {
     "gfx942": Gpu(GPUTarget("hip", "gfx942", 64), 304, 64 * KIB, has_tf32=False),
@@ -46,7 +50,9 @@ def resnet(gpu, dtype):
     from insights.worker.jobs.vision import resnet50
     from insights.worker.kernels.resnet.trunk import FusedResNet
 
-    fused = FusedResNet(resnet50(10).to(memory_format=torch.channels_last), dtype)
+    model = resnet50(10).to(memory_format=torch.channels_last)
+    model.maxpool = torch.nn.MaxPool2d(3, 2, 1)
+    fused = FusedResNet(model, dtype, gpu.early)
     fused.backward_pass(fused.forward_pass(torch.empty(256, 3, 32, 32)))
 
 
@@ -54,7 +60,7 @@ def gpt2(gpu, dtype):
     from insights.worker.jobs.language.gpt2 import Gpt2
     from insights.worker.kernels.gpt2.passes import FusedGpt2
 
-    fused = FusedGpt2(Gpt2(workloads.gpt2.shape(layers=1)), dtype)
+    fused = FusedGpt2(Gpt2(workloads.gpt2.shape(layers=1)), dtype, gpu.early)
     fused.backward_pass(fused.forward_pass(*torch.empty(2, 16, 1024, dtype=torch.int64)))
 
 
@@ -63,8 +69,7 @@ def llama(gpu, dtype):
     from insights.worker.kernels.llama.decode import FusedDecoding
 
     shape = workloads.llama.shape(layers=1)
-    early = gpu.target.backend == "cuda" and gpu.target.arch >= 90
-    FusedDecoding(LlamaDecoder(Llama(shape).to(dtype), shape, 1, 512), early=early)()
+    FusedDecoding(LlamaDecoder(Llama(shape).to(dtype), shape, 1, 512), early=gpu.early)()
 
 
 # With the types that each computes in. float32 means TF32.
@@ -94,13 +99,13 @@ def compiled(family, gpu, dtype):
 
     variants = {}
 
-    def set_up(self, device, dtype):
-        on_cpu(self, torch.device("cpu"), dtype)  # where it opens no stream
+    def set_up(self, device, dtype, early):
+        on_cpu(self, torch.device("cpu"), dtype, early)  # where it opens no stream
         self.device, self.limits = device, Limits(gpu.processors, gpu.shared_bytes, dtype.itemsize)
 
     def launch(self, kernel, grid, *args, **options):
         args = [arg.dtype if isinstance(arg, torch.Tensor) else arg for arg in args]
-        variant = kernel.warmup(*args, grid=(1,), **options)
+        variant = kernel.warmup(*args, grid=(1,), **options, **self.options())
         variants[f"{kernel.__name__} {options} {variant.hash[:8]}"] = variant
 
     on_cpu = Launcher.__init__

@@ -55,7 +55,9 @@ class Classifier(ModelJob):
     def _fuse(self, module: nn.Module) -> nn.Module:
         from insights.worker.kernels.resnet.trunk import FusedResNet
 
-        return FusedResNet(module, DTYPES.get(self.context.case.dtype, torch.float32))
+        return FusedResNet(
+            module, DTYPES.get(self.context.case.dtype, torch.float32), self.context.info.dependent_launch
+        )
 
 
 class ResNet50(Classifier):

@@ -12,10 +12,10 @@ from insights.worker.kernels.launch import Launcher
 class Fused(nn.Module, ABC):
     """Trains `model`'s own parameters and buffers, computing in `dtype`. Its first call compiles."""
 
-    def __init__(self, model: Any, dtype: torch.dtype) -> None:
+    def __init__(self, model: Any, dtype: torch.dtype, early: bool) -> None:
         super().__init__()
         self.model: Any = model
-        self.launch = Launcher(next(model.parameters()).device, dtype)
+        self.launch = Launcher(next(model.parameters()).device, dtype, early)
         self._compiled = self.launch.device.type == "cpu"
         self._saved: list[Any] = []  # for the backward pass, which takes it from the end
 

@@ -24,6 +24,13 @@ def at(matrix, first, rows, columns, width):
     return matrix + tl.cast(first, tl.int64) * width + (rows[:, None] * width + columns[None, :])
 
 
+@triton.jit
+def wait(EARLY: tl.constexpr):
+    """With `EARLY`, a kernel starts while the one before it still runs. This waits for that one's end."""
+    if EARLY:
+        tl.extra.cuda.gdc_wait()
+
+
 @dataclass(frozen=True)
 class Limits:
     processors: int
@@ -49,8 +56,8 @@ class Pending(Generic[T]):
 class Launcher:
     """One model's access to its device. On the CPU the kernels run in Triton's interpreter."""
 
-    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
-        self.device, self.dtype = device, dtype
+    def __init__(self, device: torch.device, dtype: torch.dtype, early: bool = False) -> None:
+        self.device, self.dtype, self.early = device, dtype, early
         self.limits = Limits(processors=1, shared_bytes=1 << 20, item_bytes=dtype.itemsize)
         self.overlap = device.type != "cpu"
         if self.overlap:
@@ -63,13 +70,21 @@ class Launcher:
         self._compiler: ThreadPoolExecutor | None = None
         self._variants: set[object] = set()
 
+    def options(self) -> dict[str, object]:
+        return {"EARLY": self.early, "launch_pdl": True} if self.early else {"EARLY": False}
+
     def __call__(self, kernel: Any, grid: tuple[int, ...], *args: object, **options: object) -> None:
+        options |= self.options()
         if self._compiler is None:
             kernel[grid](*args, **options)
             return
         # Triton takes a dtype in a tensor's place, so a queued compilation keeps no activation alive.
         args = tuple(arg.dtype if isinstance(arg, Tensor) else arg for arg in args)
-        variant = (kernel.__name__, *options.items(), *(arg for arg in args if isinstance(arg, torch.dtype)))
+        variant = (
+            kernel.__name__,
+            *options.items(),
+            *(arg if isinstance(arg, torch.dtype) else type(arg) for arg in args),
+        )
         if variant not in self._variants:
             self._variants.add(variant)
             self._compiler.submit(self._compile, kernel, args, options)

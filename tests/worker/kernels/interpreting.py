@@ -10,6 +10,7 @@ from insights.worker.context import Context
 
 GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda", 0) if GPU else torch.device("cpu")
+EARLY = GPU and torch.version.cuda is not None and torch.cuda.get_device_capability() >= (9, 0)
 needs_bf16 = pytest.mark.skipif(
     not (GPU and torch.cuda.is_bf16_supported(including_emulation=False)), reason="BF16 needs a GPU that has it"
 )

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from interpreting import BF16, DEVICE, error, peak
+from interpreting import BF16, DEVICE, EARLY, error, peak
 from msgspec.structs import replace
 
 from insights.worker.jobs.language.gpt2 import Gpt2
@@ -20,7 +20,7 @@ def step_errors(dtype, batch, length, heads=3, scale=1024.0):
 
     torch.manual_seed(0)
     model = Gpt2(gpt2.shape(layers=2, heads=heads, vocabulary=301, context=9)).to(DEVICE)
-    fused = FusedGpt2(model, dtype)
+    fused = FusedGpt2(model, dtype, EARLY)
     for sequences in (1, batch):
         for name, weight in model.named_parameters():
             weight.data.normal_(float("norm.weight" in name), 0.05)
@@ -51,9 +51,8 @@ def loss_errors(vocabulary):
     return error(losses, wanted), error(logits, exact.grad)
 
 
-def without_gelus_slope(launch, parts, wide=None):
-    gathered = torch.cat(parts, 1)
-    return gathered, gathered.float().sum(0)
+def without_gelus_slope(launch, g, weight, wide):
+    return g @ weight, (g @ weight).float().sum(0)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.float16, 4e-3), BF16])
@@ -78,7 +77,7 @@ def test_peak_runs_on_the_kernels_and_passes_the_check(run):
 
 
 def test_a_wrong_kernel_gets_no_figure(run):
-    result = run(peak, SMALL, [("insights.worker.kernels.gpt2.layers.gather", without_gelus_slope)], **TRAIN)
+    result = run(peak, SMALL, [("insights.worker.kernels.gpt2.layers.narrow_backward", without_gelus_slope)], **TRAIN)
     assert result.cause == "check" and "gradients are off" in result.error
 
 

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from interpreting import BF16, DEVICE, GPU, error, peak
+from interpreting import BF16, DEVICE, EARLY, error, peak
 from msgspec.structs import replace
 
 from insights.worker.jobs.language.llama import POISON, Llama, LlamaDecoder
@@ -15,7 +15,6 @@ TINY = replace(llama.shape(1), width=64, heads=1, kv_heads=1, hidden=128, vocabu
 SMALL = replace(llama.SPEC, shape=TINY, input=(16,))
 DECODE = {"model": "llama-1b", "mode": "decode", "batch": 1, "optimizer": "adamw", "learning_rate": 3e-4}
 FEW_TOKENS = [(f"insights.worker.jobs.language.{name}.GENERATED", 8) for name in ("llama", "serving")]
-EARLY = GPU and torch.version.cuda is not None and torch.cuda.get_device_capability() >= (9, 0)
 
 
 @torch.no_grad()
@@ -52,7 +51,7 @@ def without_attention(self, qkv, keys, values):
 @pytest.mark.parametrize("early", {False, EARLY})
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.float16, 4e-3), BF16])
 def test_tokens_match_pytorch_at_odd_sizes_and_across_two_parts_of_the_cache(run, dtype, tolerance, early):
-    assert all(value < tolerance for value in run(decoding_errors, dtype, 63, early))
+    assert all(value < tolerance for value in run(decoding_errors, dtype, 255, early))
 
 
 def test_peak_runs_on_the_kernels_and_passes_the_check(run):

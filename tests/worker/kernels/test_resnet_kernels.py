@@ -6,7 +6,7 @@ import pytest
 import timm
 import torch
 import torchvision
-from interpreting import BF16, DEVICE, GPU, error, peak
+from interpreting import BF16, DEVICE, EARLY, GPU, error, peak
 from torch import nn
 
 from insights.datasets.opening import open_dataset
@@ -21,7 +21,7 @@ def fuse(model, dtype):
     from insights.worker.kernels.resnet.trunk import FusedResNet
 
     assert structure.lack(model) is None
-    return FusedResNet(model, dtype)
+    return FusedResNet(model, dtype, EARLY)
 
 
 def tiny_resnet():

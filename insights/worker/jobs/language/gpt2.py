@@ -82,7 +82,7 @@ class Gpt2Training(LanguageTraining):
     def _fuse(self, module: nn.Module) -> nn.Module:
         from insights.worker.kernels.gpt2.passes import FusedGpt2
 
-        return FusedGpt2(module, DTYPES[self.context.case.dtype])
+        return FusedGpt2(module, DTYPES[self.context.case.dtype], self.context.info.dependent_launch)
 
 
 class Gpt2Reference(NetworkReference):

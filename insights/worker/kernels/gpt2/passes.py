@@ -42,8 +42,9 @@ class FusedGpt2(Fused):
         self._gradients: dict[Tensor, Tensor] = {}
         branch = self._norm_backward(model.norm, g, d_stream)
         for block in reversed(model.blocks):
-            g = self._linear_backward(block.narrow, *branch)
-            g = self._linear_backward(block.widen, *layers.gather(self.launch, [g], self._saved.pop()))
+            self._keep(block.narrow, *branch)
+            wide = layers.narrow_backward(self.launch, branch[0], self._weights[block.narrow.weight], self._saved.pop())
+            g = self._linear_backward(block.widen, *wide)
             g = self._linear_backward(block.merge, *self._norm_backward(block.mlp_norm, g, d_stream))
             g = self._linear_backward(block.qkv, *layers.gather(self.launch, self._attend_backward(g)))
             branch = self._norm_backward(block.attention_norm, g, d_stream)
@@ -60,16 +61,19 @@ class FusedGpt2(Fused):
 
     def _norm_backward(self, layer: Any, g: Tensor, d_stream: Tensor) -> tuple[Tensor, Tensor]:
         """The gradient of the branch that was added before it, and its sums."""
-        d_branch, sums = layers.norm_backward(self.launch, layer, self._saved.pop(), g, d_stream)
+        sums = layers.norm_backward(self.launch, layer, self._saved.pop(), g, d_stream)
         self._gradients |= {layer.weight: sums[0], layer.bias: sums[1]}
-        return d_branch, sums[2]
+        return g, sums[2]
 
     def _linear(self, layer: Any, x: Tensor) -> Tensor:
         self._saved.append(x)
         return functional.linear(x, self._weights[layer.weight], self._weights[layer.bias])
 
-    def _linear_backward(self, layer: Any, g: Tensor, sums: Tensor) -> Tensor:
+    def _keep(self, layer: Any, g: Tensor, sums: Tensor) -> None:
         self._gradients |= {layer.weight: torch.mm(g.T, self._saved.pop(), out_dtype=torch.float32), layer.bias: sums}
+
+    def _linear_backward(self, layer: Any, g: Tensor, sums: Tensor) -> Tensor:
+        self._keep(layer, g, sums)
         return g @ self._weights[layer.weight]
 
     def _attend(self, qkv: Tensor) -> Tensor:

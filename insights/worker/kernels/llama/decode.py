@@ -12,14 +12,13 @@ from insights.workloads.llama import EPSILON
 
 from . import layers
 
-WEIGHTS, WARPS = 16_384, 8  # for each program of a product, in whole rows
-SLOTS = 64  # of the cache, for each program of attention
+WEIGHTS, WARPS = 4096, 4  # for each program of a product, in whole rows
+SLOTS = 256  # of the cache, for each program of attention
 
 
 class FusedDecoding:
     def __init__(self, decoder: Any, *, early: bool) -> None:
-        self._decoder, self.launch = decoder, Launcher(decoder.token.device, decoder.model.words.dtype)
-        self._options = {"EARLY": True, "launch_pdl": True} if early else {"EARLY": False}
+        self._decoder, self.launch = decoder, Launcher(decoder.token.device, decoder.model.words.dtype, early)
 
     def __call__(self) -> Tensor:
         decoder, model = self._decoder, self._decoder.model
@@ -31,8 +30,7 @@ class FusedDecoding:
             hidden = self._times(block.widen, stream, block.mlp_gain, gated=True)
             stream = self._times(block.narrow, hidden, residual=stream)
         logits = self._times(model.words, stream, model.gain)[None]
-        torch.argmax(logits, 1, keepdim=True, out=decoder.token)
-        decoder.position.add_(1)
+        self.launch(layers.choose, (1,), logits, decoder.token, decoder.position, len(model.words), 8192, num_warps=16)
         return logits
 
     def _times(
@@ -42,7 +40,7 @@ class FusedDecoding:
         out, width = self.launch.empty(len(matrix) // (1 + gated)), triton.next_power_of_2(len(x))
         rows = max(1, WEIGHTS // width // (1 + gated))
         args = (matrix, x, gain, residual, out, EPSILON, len(out), len(x), gated, rows, width)
-        self.launch(layers.times, (triton.cdiv(len(out), rows),), *args, num_warps=WARPS, **self._options)
+        self.launch(layers.times, (triton.cdiv(len(out), rows),), *args, num_warps=WARPS)
         return out
 
     def _attend(self, qkv: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -52,18 +50,7 @@ class FusedDecoding:
         parts, logs = (launch.empty(heads, count, width, dtype=torch.float32) for width in (head, 1))
         turns = (self._decoder.cosines, self._decoder.sines, self._decoder.position)
         args = (qkv, keys, values, *turns, parts, logs, length, heads // kv_heads, head, SLOTS)
-        launch(layers.attend, (heads, count), *args, **self._options)
+        launch(layers.attend, (heads, count), *args)
         out = launch.empty(heads * head)
-        launch(
-            layers.join,
-            (heads,),
-            parts,
-            logs,
-            out,
-            count,
-            head,
-            triton.next_power_of_2(count),
-            num_warps=1,
-            **self._options,
-        )
+        launch(layers.join, (heads,), parts, logs, out, count, head, triton.next_power_of_2(count), num_warps=1)
         return out

@@ -1,25 +1,19 @@
 """One token through Llama's layers.
 
-With `EARLY`, a kernel starts while those before it still run. Until `_wait` it may read only what no kernel of this
+With `EARLY`, a kernel starts while those before it still run. Until `wait` it may read only what no kernel of this
 token writes: its weights, the position and the cache's older entries. So the memory is never idle between kernels.
 """
 
 import triton
 import triton.language as tl
 
-from insights.worker.kernels.launch import at
+from insights.worker.kernels.launch import at, wait
 
 
 @triton.jit
 def _release(EARLY: tl.constexpr):
     if EARLY:
         tl.extra.cuda.gdc_launch_dependents()
-
-
-@triton.jit
-def _wait(EARLY: tl.constexpr):
-    if EARLY:
-        tl.extra.cuda.gdc_wait()
 
 
 @triton.jit
@@ -37,7 +31,7 @@ def times(
         )
     if gain is not None:
         gains = tl.load(gain + columns[None, :], wide, 0.0)
-    _wait(EARLY)
+    wait(EARLY)
     value, rstd = tl.load(x + columns[None, :], wide, 0.0).to(tl.float32), 1.0
     if residual is not None:
         earlier = tl.load(residual + first + rows, there)
@@ -74,7 +68,7 @@ def attend(
     old_keys = tl.load(keys + cache + slots * HEAD, slots < now, 0.0)
     old_values = tl.load(values + cache + slots * HEAD, slots < now, 0.0)
     cosine, sine = tl.load(cosines + now * HEAD + columns), tl.load(sines + now * HEAD + columns)
-    _wait(EARLY)
+    wait(EARLY)
     query, own = _turned(qkv + head * HEAD, columns, cosine, sine, HEAD), qkv + (heads + head // GROUP) * HEAD
     key, value = _turned(own, columns, cosine, sine, HEAD), tl.load(own + heads // GROUP * HEAD + columns)
     # Not minus infinity, which would make a part beyond the position NaN.
@@ -94,9 +88,22 @@ def attend(
 @triton.jit
 def join(parts, logs, out, count, HEAD: tl.constexpr, BM: tl.constexpr, EARLY: tl.constexpr):
     _release(EARLY)
-    _wait(EARLY)
+    wait(EARLY)
     first, rows, columns = tl.program_id(0) * count, tl.arange(0, BM), tl.arange(0, HEAD)
     means = tl.load(at(parts, first, rows, columns, HEAD), (rows < count)[:, None], 0.0)
     weights = tl.load(logs + first + rows, rows < count, -float("inf"))
     shares = tl.exp(weights - tl.max(weights))
     tl.store(out + tl.program_id(0) * HEAD + columns, tl.sum(shares[:, None] * means, 0) / tl.sum(shares))
+
+
+@triton.jit
+def choose(logits, token, position, V, BN: tl.constexpr, EARLY: tl.constexpr):
+    """The likeliest token, and the next position."""
+    wait(EARLY)
+    best, chosen = tl.full((BN,), -float("inf"), tl.float32), tl.zeros((BN,), tl.int32)
+    for first in range(0, V, BN):
+        columns = first + tl.arange(0, BN)
+        value = tl.load(logits + columns, columns < V, -float("inf")).to(tl.float32)
+        best, chosen = tl.maximum(best, value), tl.where(value > best, columns, chosen)
+    tl.store(token, tl.min(tl.where(best == tl.max(best), chosen, V - 1)))
+    tl.store(position, tl.load(position) + 1)

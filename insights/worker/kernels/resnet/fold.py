@@ -20,9 +20,9 @@ import triton
 import triton.language as tl
 from torch import Tensor, nn
 
-from insights.worker.kernels.launch import Launcher, at
+from insights.worker.kernels import tiles
+from insights.worker.kernels.launch import Launcher, at, wait
 
-from . import tiles
 from .common import operand, read_sum, read_table, relu, track, write_table
 from .norm import Centred
 from .outer import outer
@@ -61,7 +61,20 @@ def _largest(values, count, stride):
 
 
 @triton.jit(do_not_specialize=["M"])
-def _project(gram, weight, sums, projected, input_mean, M, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def _project(
+    gram,
+    weight,
+    sums,
+    projected,
+    input_mean,
+    M,
+    K,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    EARLY: tl.constexpr,
+):
+    wait(EARLY)
     inputs, outputs = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1) * BN + tl.arange(0, BN)
     dtype: tl.constexpr = weight.dtype.element_ty
     unit = _largest(gram, K, K + 1)
@@ -80,8 +93,9 @@ def _project(gram, weight, sums, projected, input_mean, M, K, BM: tl.constexpr, 
 @triton.jit(do_not_specialize=["M"])
 def _fold(
     master, projected, input_mean, pivots, gains, biases, means, variances, scaled, table, momentum, eps, M, C, K,
-    BM: tl.constexpr, BN: tl.constexpr,
+    BM: tl.constexpr, BN: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
+    wait(EARLY)
     outputs = tl.program_id(0) * BM + tl.arange(0, BM)
     dtype: tl.constexpr = scaled.dtype.element_ty
     mean, square, removed = tl.zeros((BM,), tl.float32), tl.zeros((BM,), tl.float32), tl.zeros((BM,), tl.float32)
@@ -109,8 +123,9 @@ def _fold(
 @triton.jit(do_not_specialize=["M"])
 def _unfold(
     product, sums, master, projected, input_mean, table, d_gains, d_biases, terms, M, C, K,
-    BM: tl.constexpr, BN: tl.constexpr,
+    BM: tl.constexpr, BN: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
+    wait(EARLY)
     outputs = tl.program_id(0) * BM + tl.arange(0, BM)
     mean, rstd, scale, _shift = read_table(table, outputs, C)
     d_bias, d_gain = read_sum(sums, 0, outputs, C).to(tl.float32), tl.zeros((BM,), tl.float32)
@@ -136,7 +151,20 @@ def _unfold(
 
 
 @triton.jit
-def _feedback(weight, terms, matrix, units, offsets, C, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def _feedback(
+    weight,
+    terms,
+    matrix,
+    units,
+    offsets,
+    C,
+    K,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    EARLY: tl.constexpr,
+):
+    wait(EARLY)
     rows, columns = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1) * BN + tl.arange(0, BN)
     dtype: tl.constexpr = weight.dtype.element_ty
     unit = _largest(terms, C, 1)

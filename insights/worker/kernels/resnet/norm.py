@@ -11,9 +11,9 @@ import triton
 import triton.language as tl
 from torch import Tensor, nn
 
-from insights.worker.kernels.launch import Launcher, at
+from insights.worker.kernels import tiles
+from insights.worker.kernels.launch import Launcher, at, wait
 
-from . import tiles
 from .common import add_moments, add_sum, new_sums, operand, read_sum, read_table, relu, track, write_table
 
 
@@ -26,7 +26,8 @@ class Centred(NamedTuple):
 
 
 @triton.jit(do_not_specialize=["M"])
-def _moments(y, sums, M, C, BM: tl.constexpr, BN: tl.constexpr):
+def _moments(y, sums, M, C, BM: tl.constexpr, BN: tl.constexpr, EARLY: tl.constexpr):
+    wait(EARLY)
     rows, columns = tl.arange(0, BM), tl.program_id(0) * BN + tl.arange(0, BN)
     pivot = tl.load(y + columns).to(tl.float32)
     linear, square = tl.zeros((BM, BN), tl.float32), tl.zeros((BM, BN), tl.float32)
@@ -45,8 +46,9 @@ def _moments(y, sums, M, C, BM: tl.constexpr, BN: tl.constexpr):
 @triton.jit(do_not_specialize=["M"])
 def _normalise(
     y, sums, gains, biases, means, variances, table, out, pivots, out_sums, momentum, eps, M, C,
-    CENTRE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
+    CENTRE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
+    wait(EARLY)
     rows, columns = tl.arange(0, BM), tl.program_id(0) * BN + tl.arange(0, BN)
     share = 1.0 / tl.cast(M, tl.float64)
     exact_mean = read_sum(sums, 0, columns, C) * share
@@ -73,7 +75,8 @@ def _normalise(
 
 
 @triton.jit(do_not_specialize=["M", "H", "W", "stride"])
-def _subsample(x, out, pivots, out_sums, M, C, H, W, stride, BM: tl.constexpr, BN: tl.constexpr):
+def _subsample(x, out, pivots, out_sums, M, C, H, W, stride, BM: tl.constexpr, BN: tl.constexpr, EARLY: tl.constexpr):
+    wait(EARLY)
     rows, columns = tl.arange(0, BM), tl.program_id(0) * BN + tl.arange(0, BN)
     pivot = tl.sum(tl.load(at(x, 0, rows % M, columns, C)).to(tl.float32), 0) / BM
     if tl.program_id(1) == 0:
@@ -99,7 +102,8 @@ def through_relu(gradient, y, mean, scale, bias):
 
 
 @triton.jit(do_not_specialize=["M"])
-def _gradient_sums(g, y, table, sums, M, C, BM: tl.constexpr, BN: tl.constexpr):
+def _gradient_sums(g, y, table, sums, M, C, BM: tl.constexpr, BN: tl.constexpr, EARLY: tl.constexpr):
+    wait(EARLY)
     rows, columns = tl.arange(0, BM), tl.program_id(0) * BN + tl.arange(0, BN)
     mean, _rstd, scale, bias = read_table(table, columns, C)
     plain, weighted = tl.zeros((BM, BN), tl.float32), tl.zeros((BM, BN), tl.float32)
@@ -117,7 +121,10 @@ def _gradient_sums(g, y, table, sums, M, C, BM: tl.constexpr, BN: tl.constexpr):
 
 
 @triton.jit(do_not_specialize=["M", "backwards"])
-def _input_gradient(g, y, table, sums, d_gains, d_biases, M, C, backwards, BM: tl.constexpr, BN: tl.constexpr):
+def _input_gradient(
+    g, y, table, sums, d_gains, d_biases, M, C, backwards, BM: tl.constexpr, BN: tl.constexpr, EARLY: tl.constexpr
+):
+    wait(EARLY)
     rows, columns = tl.arange(0, BM), tl.program_id(0) * BN + tl.arange(0, BN)
     mean, rstd, scale, bias = read_table(table, columns, C)
     d_bias = read_sum(sums, 0, columns, C).to(tl.float32)

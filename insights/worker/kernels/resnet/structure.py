@@ -7,6 +7,7 @@ from torch import nn
 # Their forward passes are known. A subclass's is not.
 _RESNETS = ("torchvision.models.resnet.ResNet", "timm.models.resnet.ResNet")
 _LAYERS = (nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.Identity, nn.MaxPool2d, nn.AdaptiveAvgPool2d, nn.Flatten, nn.Linear)
+_POOLS = (repr(nn.MaxPool2d(3, 2, 1)), repr(nn.Identity()))
 
 
 def blocks(model: Any) -> list[Any]:
@@ -20,7 +21,7 @@ def lack(model: Any) -> str | None:
         return "a bottleneck ResNet"
     layers = [layer for layer in model.modules() if not list(layer.children())]
     plain = all(type(layer) in _LAYERS or type(layer) is nn.Sequential for layer in layers)
-    stem = type(model.conv1) is nn.Conv2d and type(model.maxpool) in (nn.MaxPool2d, nn.Identity)
+    stem = type(model.conv1) is nn.Conv2d and repr(model.maxpool) in _POOLS
     if not (plain and stem) or getattr(model, "drop_rate", False):
         return "a ResNet without a deep stem, attention, blurring or dropout"
     for block in blocks(model):

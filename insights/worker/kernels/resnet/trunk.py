@@ -12,12 +12,13 @@ from torch import Tensor, nn
 from insights.worker.kernels.fused import Fused
 from insights.worker.kernels.launch import Pending
 
-from . import conv, fold, norm, structure
+from . import conv, fold, norm, pool, structure
 from .common import new_sums
 from .fold import Folded
 from .outer import outer
 
 Size = tuple[int, int]
+UNFINISHED = 12  # weight gradients that may lag behind. More are a little faster, and hold more memory
 
 
 @dataclass
@@ -92,17 +93,16 @@ class FusedResNet(Fused):
     def _stem(self, images: Tensor) -> tuple[Tensor, Size]:
         y, size = self._convolve(self.model.conv1, images)
         a, table = norm.normalise(self.launch, y, norm.moments(self.launch, y), self.model.bn1)
-        with torch.enable_grad():
-            unpooled = _as_images(a, size).requires_grad_()
-            pooled = self.model.maxpool(unpooled)
-        self._saved.append((images, y, table, unpooled, pooled))
-        return _as_matrix(pooled.detach()), _size(pooled)
+        pools = isinstance(self.model.maxpool, nn.MaxPool2d)
+        a, choices, out_size = pool.forward(self.launch, a, size) if pools else (a, None, size)
+        self._saved.append((images, y, table, choices, size))
+        return a, out_size
 
-    def _stem_backward(self, g: Tensor, images: Tensor, y: Tensor, table: Tensor, a: Tensor, pooled: Tensor) -> None:
-        if pooled is not a:
-            g = _as_matrix(torch.autograd.grad(pooled, a, _as_images(g, _size(pooled)))[0])
+    def _stem_backward(self, g: Tensor, images: Tensor, y: Tensor, table: Tensor, choices: Any, size: Size) -> None:
+        if choices is not None:
+            g = pool.backward(self.launch, g, choices, y, size)
         self._keep([self.model.bn1], norm.backward(self.launch, g, y, table))
-        self._keep([self.model.conv1], [self._weight_gradient(self.model.conv1, _as_images(g, _size(a)), images)])
+        self._keep([self.model.conv1], [self._weight_gradient(self.model.conv1, _as_images(g, size), images)])
 
     def _block(self, block: Any, x: Tensor, bits: Tensor | None, size: Size) -> tuple[Tensor, Tensor, Size]:
         launch = self.launch
@@ -135,7 +135,7 @@ class FusedResNet(Fused):
         weight, stride = self._weights[block.conv1], block.conv2.stride[0]
         previous = conv.squeeze_backward(launch, g1, weight, skip.result(), saved.size, stride, saved.x_bits)
         self._unfinished.append((block.conv1, launch.aside(outer, launch, g1, saved.x)))
-        self._finish(leave=2)
+        self._finish(leave=UNFINISHED)
         return previous
 
     def _cast(self, layers: list[nn.Conv2d]) -> dict[nn.Conv2d, Tensor]:

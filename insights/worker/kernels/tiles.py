@@ -38,8 +38,8 @@ def preferred(kernel: str, n: int, k: int) -> Tile:
             return Tile(16, 32, 256) if n <= 256 else Tile(16, 64, 128, stages=4) if n <= 512 else Tile(64, 64, 64)
         case "squeeze":
             return Tile(128, 128, 64, warps=8)
-        case "expand_backward":
-            return Tile(128, 128, 64, warps=8, stages=5) if n >= 512 else Tile(128, 64, 64)
+        case "expand_backward" if n >= 512:
+            return Tile(128, 128, 64, warps=8, stages=5)
         case "expand" | "expand_projected" | "squeeze_backward" if k <= 64:
             return Tile(128, 64, 64, stages=2)
         case "expand" | "squeeze_backward" if k <= 128:
