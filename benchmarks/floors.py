@@ -29,8 +29,9 @@ GPT2 = {
     "attention": ("sdpa", "flash", "fmha", "cudnn"),
     "matrix products": ("nvjet", "gemm", "cutlass", "splitKreduce"),
     "AdamW": ("FusedAdam",),
+    "product with GELU's gradient": ("_narrow_backward",),
     "norms": ("_norm",),
-    "GELU and bias sums": ("Gelu", "_gather"),
+    "GELU and gathering": ("Gelu", "_gather"),
     "loss": ("_loss",),
     "casts and embedding": ("",),
 }
@@ -74,11 +75,13 @@ def gpt2(shape: Shape, batch: int) -> Iterator[Part]:
     assert shape.body
     tokens, words = batch * shape.context, shape.vocabulary * shape.width
     streams, logits = shape.layers * ITEM * tokens * shape.width, ITEM * tokens * shape.vocabulary
-    yield "matrix products", 3 * (16 * streams + logits), 6 * tokens * (shape.body + words)
+    narrowing = 2 * tokens * shape.layers * shape.width * shape.hidden
+    yield "matrix products", 43 * streams + 3 * logits, 6 * tokens * (shape.body + words) - narrowing
+    yield "product with GELU's gradient", 9 * streams, narrowing
     # The causal half. The backward pass computes the scores again.
     yield "attention", 12 * streams, 7 * shape.layers * tokens * shape.context * shape.width
     yield "norms", 2 * (6 + 8) * streams, 0
-    yield "GELU and bias sums", (8 + 12 + 6) * streams, 0
+    yield "GELU and gathering", (8 + 6) * streams, 0
     yield "loss", 2 * logits, 0
     yield "AdamW", 28 * shape.parameters, 0
     yield "casts and embedding", (4 + ITEM) * shape.parameters + 6 * 4 * tokens * shape.width, 0

@@ -53,7 +53,7 @@ def ceilings() -> tuple[float, float]:
 def durations(replay: Callable[[], object], kinds: Kinds) -> dict[str, list[float]]:
     """One replay's kernels, in seconds, by kind."""
     seconds(replay, 1)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True) as profile:
         replay()
         torch.cuda.synchronize()
     found = defaultdict(list)

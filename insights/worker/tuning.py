@@ -61,8 +61,7 @@ def choose(model: Model, kernels: Kernels | None) -> Recipe:
     tuned_images = case.tier == "peak" and spec.unit == IMAGES
     last = tuned_images and backend.channels_last and "channels_last" not in case.without
     compiled = case.tier == "peak" and not kernels and not backend.traces and "compile" not in case.without
-    # Beside our kernels, autotuning gains the score 2% and makes it less repeatable, so there it waits for -cudnn.
-    autotune = backend.autotunes and (case.autotune or (tuned_images and not (kernels and spec.version)))
+    autotune = backend.autotunes and (case.autotune or tuned_images)
     return Recipe(model.context.replays, last, compiled, kernels, autotune)
 
 

@@ -58,6 +58,7 @@ class Launcher:
 
     def __init__(self, device: torch.device, dtype: torch.dtype, early: bool = False) -> None:
         self.device, self.dtype, self.early = device, dtype, early
+        self.copies_tiles = early  # GPUs that start kernels early also have an engine for that
         self.limits = Limits(processors=1, shared_bytes=1 << 20, item_bytes=dtype.itemsize)
         self.overlap = device.type != "cpu"
         if self.overlap:

@@ -16,8 +16,8 @@ from insights.worker.kernels.launch import Launcher, at
 
 
 def tiled(launch: Launcher, matrix: Tensor, *tile: int) -> Tensor | TensorDescriptor:
-    """For `read` and `write`. GPUs that start kernels early also have an engine that copies tiles."""
-    return TensorDescriptor.from_tensor(matrix, list(tile)) if launch.early else matrix
+    """For `read` and `write`."""
+    return TensorDescriptor.from_tensor(matrix, list(tile)) if launch.copies_tiles else matrix
 
 
 @triton.jit

@@ -18,8 +18,9 @@ BF16 = pytest.param(torch.bfloat16, 3e-2, marks=needs_bf16)
 
 
 def prepare():
-    if not GPU and not torch._C._dispatch_has_kernel_for_dispatch_key("aten::mm.dtype", "CPU"):
-        torch.library.impl("aten::mm.dtype", "cpu")(lambda left, right, dtype: left.to(dtype) @ right.to(dtype))
+    for name in ("aten::mm.dtype", "aten::bmm.dtype"):
+        if not GPU and not torch._C._dispatch_has_kernel_for_dispatch_key(name, "CPU"):
+            torch.library.impl(name, "cpu")(lambda left, right, dtype: left.to(dtype) @ right.to(dtype))
 
 
 def error(value, reference):

@@ -52,7 +52,7 @@ def loss_errors(vocabulary):
 
 
 def without_gelus_slope(launch, g, weight, wide):
-    return g @ weight, (g @ weight).float().sum(0)
+    return wide.copy_(g @ weight).float().sum(0)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.float16, 4e-3), BF16])

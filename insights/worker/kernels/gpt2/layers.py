@@ -3,6 +3,8 @@
 A kernel that writes a product's output gradient also sums its columns, which are the gradient of that product's bias.
 """
 
+from collections.abc import Sequence
+
 import torch
 import triton
 import triton.language as tl
@@ -10,8 +12,6 @@ from torch import Tensor, nn
 
 from insights.worker.kernels.launch import Launcher, at, wait
 from insights.worker.kernels.products import Product, multiply, place, read, write
-
-Pair = tuple[Tensor, Tensor]
 
 # Waves are the programs for each processor, where they loop over the rows. All of them fit on an H100 at once.
 NORM_WAVES = 4
@@ -115,12 +115,12 @@ def _loss(logits, targets, losses, V, BN: tl.constexpr, EARLY: tl.constexpr):
     tl.store(losses + tl.program_id(0), (log_total - chosen) / _LOG2_E)
 
 
-def norm(launch: Launcher, layer: nn.LayerNorm, stream: Tensor, branch: Tensor | None) -> Pair:
-    """The FP32 stream with the branch added, and its norm in the compute type, which overwrites the branch."""
-    total, out = (stream, launch.empty(*stream.shape)) if branch is None else (torch.empty_like(stream), branch)
-    args = (stream, branch, total, layer.weight, layer.bias, out, layer.eps, out.shape[1])
+def norm(launch: Launcher, layer: nn.LayerNorm, stream: Tensor, out: Tensor, add: bool) -> Tensor:
+    """Returns the FP32 stream, to which it can `add` the branch in `out`. Its norm then overwrites `out`."""
+    total = torch.empty_like(stream) if add else stream
+    args = (stream, out if add else None, total, layer.weight, layer.bias, out, layer.eps, out.shape[1])
     launch(_norm, (len(stream),), *args, BN=triton.next_power_of_2(out.shape[1]))
-    return total, out
+    return total
 
 
 def norm_backward(launch: Launcher, layer: nn.LayerNorm, stream: Tensor, g: Tensor, d_stream: Tensor) -> Tensor:
@@ -132,22 +132,21 @@ def norm_backward(launch: Launcher, layer: nn.LayerNorm, stream: Tensor, g: Tens
     return sums
 
 
-def gather(launch: Launcher, parts: list[Tensor]) -> Pair:
-    """Gradients side by side, and their sums."""
-    rows, width = parts[0].shape
-    out, sums = launch.empty(rows, len(parts) * width), launch.zeros(len(parts) * width, dtype=torch.float32)
+def gather(launch: Launcher, parts: Sequence[Tensor], out: Tensor) -> Tensor:
+    """Writes gradients side by side, and returns their sums."""
+    rows, width, sums = len(out), out.shape[1] // len(parts), launch.zeros(out.shape[1], dtype=torch.float32)
     strips = triton.cdiv(width, STRIP_COLUMNS)
     grid = strips, min(triton.cdiv(rows, STRIP_ROWS), max(1, launch.limits.processors * STRIP_WAVES // strips))
     for part, own, own_sums in zip(parts, out.split(width, 1), sums.split(width), strict=True):
         launch(_gather, grid, part.contiguous(), own, own_sums, rows, width, len(sums), BM=STRIP_ROWS, BN=STRIP_COLUMNS)
-    return out, sums
+    return sums
 
 
-def narrow_backward(launch: Launcher, g: Tensor, weight: Tensor, wide: Tensor) -> Pair:
-    """g @ weight taken back through GELU, whose input `wide` it overwrites, and its sums."""
+def narrow_backward(launch: Launcher, g: Tensor, weight: Tensor, wide: Tensor) -> Tensor:
+    """Writes g @ weight, taken back through GELU, over GELU's input `wide`. Returns its sums."""
     product, sums = Product(launch, "narrow", wide, len(weight)), launch.zeros(wide.shape[1], dtype=torch.float32)
     product(_narrow_backward, *product.operands(g, weight, False), product.out, sums, *wide.shape, len(weight))
-    return wide, sums
+    return sums
 
 
 def loss(launch: Launcher, logits: Tensor, targets: Tensor) -> Tensor:

@@ -18,63 +18,69 @@ class FusedGpt2(Fused):
         return self._kept, loss
 
     def forward_pass(self, *inputs: Tensor) -> Tensor:
-        model, (tokens, targets) = self.model, inputs
+        model, launch, (tokens, targets) = self.model, self.launch, inputs
         masters = [model.words, *(p for m in model.modules() if isinstance(m, nn.Linear) for p in m.parameters())]
-        self._weights = dict(zip(masters, self.launch.cast(masters), strict=True))
-        stream, branch = model.embed(tokens).flatten(0, 1), None
-        for block in model.blocks:
-            stream, normed = self._norm(block.attention_norm, stream, branch)
-            mixed = self._attend(self._linear(block.qkv, normed).view(*tokens.shape, 3, block.heads, -1))
-            stream, normed = self._norm(block.mlp_norm, stream, self._linear(block.merge, mixed))
-            self._saved.append(wide := self._linear(block.widen, normed))
-            branch = self._linear(block.narrow, functional.gelu(wide, approximate="tanh"))
-        _, final = self._norm(model.norm, stream, branch)
-        logits = functional.linear(final, self._weights[model.words])
+        self._weights = dict(zip(masters, launch.cast(masters), strict=True))
+        stream, depth = model.embed(tokens).flatten(0, 1), len(model.blocks)
+        # Stacked over the blocks, so that one product gives a weight's gradient in all of them.
+        first, second = launch.empty(depth + 1, *stream.shape), launch.empty(depth, *stream.shape)
+        wide, active = launch.empty(2, depth, len(stream), model.blocks[0].widen.out_features)
+        for i, block in enumerate(model.blocks):
+            stream = self._norm(block.attention_norm, stream, first[i], add=i > 0)
+            qkv = self._linear(block.qkv, first[i]).view(*tokens.shape, 3, block.heads, -1)
+            stream = self._norm(block.mlp_norm, stream, self._linear(block.merge, self._attend(qkv), second[i]))
+            torch.ops.aten.gelu.out(self._linear(block.widen, second[i], wide[i]), approximate="tanh", out=active[i])
+            self._linear(block.narrow, active[i], first[i + 1])
+        self._norm(model.norm, stream, first[-1])
+        logits = functional.linear(first[-1], self._weights[model.words])
         self._kept = kept(logits).clone()
-        self._saved.append((tokens, final, logits))
-        return layers.loss(self.launch, logits, targets.flatten()).mean()
+        self._saved.append((tokens, first, second, wide, active, logits))
+        return layers.loss(launch, logits, targets.flatten()).mean()
 
     def backward_pass(self, g: Tensor) -> dict[Tensor, Tensor]:
-        model, (tokens, final, d_logits) = self.model, self._saved.pop()
-        share = g / len(final)  # applied to the narrow side of each product, which spares a pass over the logits
-        d_words = torch.mm(d_logits.T, final * share, out_dtype=torch.float32)
-        g, d_stream = (d_logits @ self._weights[model.words]).mul_(share), torch.zeros_like(final, dtype=torch.float32)
-        self._gradients: dict[Tensor, Tensor] = {}
-        branch = self._norm_backward(model.norm, g, d_stream)
-        for block in reversed(model.blocks):
-            self._keep(block.narrow, *branch)
-            wide = layers.narrow_backward(self.launch, branch[0], self._weights[block.narrow.weight], self._saved.pop())
-            g = self._linear_backward(block.widen, *wide)
-            g = self._linear_backward(block.merge, *self._norm_backward(block.mlp_norm, g, d_stream))
-            g = self._linear_backward(block.qkv, *layers.gather(self.launch, self._attend_backward(g)))
-            branch = self._norm_backward(block.attention_norm, g, d_stream)
-        gradients, self._gradients, self._weights = self._gradients, {}, {}
+        model, launch, weights = self.model, self.launch, self._weights
+        tokens, first, second, wide, active, d_logits = self._saved.pop()
+        share = g / tokens.numel()  # applied to the narrow side of each product, which spares a pass over the logits
+        d_words = torch.mm(d_logits.T, first[-1] * share, out_dtype=torch.float32)
+        d_first, d_stream = torch.empty_like(first), torch.zeros_like(first[-1], dtype=torch.float32)
+        torch.mm(d_logits, weights[model.words], out=d_first[-1]).mul_(share)
+        del d_logits
+        d_qkv = launch.empty(*second.shape[:2], 3 * second.shape[2])
+        gradients: dict[Tensor, Tensor] = {}
+
+        def norm_backward(layer: Any, g: Tensor) -> Tensor:
+            """Returns the sums of the gradient of the branch that was added before it."""
+            sums = layers.norm_backward(launch, layer, self._saved.pop(), g, d_stream)
+            gradients[layer.weight], gradients[layer.bias] = sums[0], sums[1]
+            return sums[2]
+
+        sums = norm_backward(model.norm, d_first[-1])
+        for i, block in reversed(list(enumerate(model.blocks))):
+            qkv, merge, widen, narrow = block.qkv, block.merge, block.widen, block.narrow
+            gradients[narrow.bias] = sums
+            gradients[widen.bias] = layers.narrow_backward(launch, d_first[i + 1], weights[narrow.weight], wide[i])
+            g = wide[i] @ weights[widen.weight]
+            gradients[merge.bias] = norm_backward(block.mlp_norm, g)
+            mixed, parts = self._saved.pop()
+            gradients[merge.weight] = torch.mm(g.T, mixed, out_dtype=torch.float32)
+            parts = torch.autograd.grad(mixed, parts, g @ weights[merge.weight])
+            gradients[qkv.bias] = layers.gather(launch, parts, d_qkv[i])
+            sums = norm_backward(block.attention_norm, torch.mm(d_qkv[i], weights[qkv.weight], out=d_first[i]))
+        for name, d_out, x in (("qkv", d_qkv, first[:-1]), ("widen", wide, second), ("narrow", d_first[1:], active)):
+            stacked = torch.bmm(d_out.mT, x, out_dtype=torch.float32)
+            gradients.update(zip((getattr(block, name).weight for block in model.blocks), stacked, strict=True))
         gradients[model.words] = d_words.index_add_(0, tokens.flatten(), d_stream)
         unused = len(model.positions) - tokens.shape[1]
         gradients[model.positions] = functional.pad(d_stream.view(*tokens.shape, -1).sum(0), (0, 0, 0, unused))
+        self._weights = {}
         return gradients
 
-    def _norm(self, layer: Any, stream: Tensor, branch: Tensor | None) -> tuple[Tensor, Tensor]:
-        stream, normed = layers.norm(self.launch, layer, stream, branch)
-        self._saved.append(stream)
-        return stream, normed
+    def _norm(self, layer: Any, stream: Tensor, out: Tensor, add: bool = True) -> Tensor:
+        self._saved.append(stream := layers.norm(self.launch, layer, stream, out, add))
+        return stream
 
-    def _norm_backward(self, layer: Any, g: Tensor, d_stream: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradient of the branch that was added before it, and its sums."""
-        sums = layers.norm_backward(self.launch, layer, self._saved.pop(), g, d_stream)
-        self._gradients |= {layer.weight: sums[0], layer.bias: sums[1]}
-        return g, sums[2]
-
-    def _linear(self, layer: Any, x: Tensor) -> Tensor:
-        self._saved.append(x)
-        return functional.linear(x, self._weights[layer.weight], self._weights[layer.bias])
-
-    def _keep(self, layer: Any, g: Tensor, sums: Tensor) -> None:
-        self._gradients |= {layer.weight: torch.mm(g.T, self._saved.pop(), out_dtype=torch.float32), layer.bias: sums}
-
-    def _linear_backward(self, layer: Any, g: Tensor, sums: Tensor) -> Tensor:
-        self._keep(layer, g, sums)
-        return g @ self._weights[layer.weight]
+    def _linear(self, layer: Any, x: Tensor, out: Tensor | None = None) -> Tensor:
+        return torch.addmm(self._weights[layer.bias], x, self._weights[layer.weight].T, out=out)
 
     def _attend(self, qkv: Tensor) -> Tensor:
         """From [batch, tokens, 3, heads, head]. Autograd stops at the three parts, since joining them is our work."""
@@ -85,7 +91,3 @@ class FusedGpt2(Fused):
             mixed = mixed.transpose(1, 2).flatten(2).flatten(0, 1)
         self._saved.append((mixed, parts))
         return mixed.detach()
-
-    def _attend_backward(self, g: Tensor) -> list[Tensor]:
-        mixed, parts = self._saved.pop()
-        return [part.reshape(g.shape) for part in torch.autograd.grad(mixed, parts, g)]
