@@ -8,14 +8,15 @@ from insights.errors import UsageError
 from insights.results import store
 from insights.results.result import Machine, Run
 from insights.runner.request import TABLE_OPTIONS, Request
-from insights.workloads import names
+from insights.workloads import HUB, names
 
 # Options that say where things are or how to report, and so leave a file's cases as they are.
 _ALLOWED = {"resume", "output", "timeout", "no_sensors", "dry_run", "tolerance", "suite", "device", "data"}
 
 
 def read(request: Request) -> Run:
-    allowed = _ALLOWED | set(TABLE_OPTIONS) | ({"model"} if all(map(names.source, request.model)) else set())
+    locates = all(names.source(typed) or names.may_be_local(typed) for typed in request.model)
+    allowed = _ALLOWED | set(TABLE_OPTIONS) | ({"model"} if locates else set())
     assert request.resume
     if flags := request.flags_besides(allowed):
         raise UsageError(f"--resume runs the cases that its file lists. Leave out {', '.join(flags)}.")
@@ -43,10 +44,16 @@ def sources(request: Request, earlier: Run | None) -> dict[str, Path]:
     for typed in request.model:
         if (path := names.source(typed)) and found.setdefault(names.public_name(typed, path), path) != path:
             raise UsageError(f"Two models are both called {names.public_name(typed, path)}. Rename one.")
-    for model in {case.model for case in earlier.plan if ".py:" in case.model} - found.keys() if earlier else ():
-        if not os.path.isfile(file := model.rpartition(":")[0]):
-            raise UsageError(f"Result files hold no paths. Add -mt PATH/{model} to say where that model is.")
-        found[model] = Path(file).resolve()
+    planned = {case.model for case in earlier.plan} if earlier else set()
+    for model in filter(names.may_be_local, planned - {*found, *request.model}):
+        if model.startswith(HUB):
+            place = model.removeprefix(HUB)
+            fix = f"{HUB}PATH/{place} to say where that model is, or -mt {model} if it is the Hub's"
+        else:
+            place, fix = model.rpartition(":")[0], f"PATH/{model} to say where that model is"
+        if not (os.path.exists(place) and (path := names.source(model))):
+            raise UsageError(f"Result files hold no paths. Add -mt {fix}.")
+        found[model] = path
     return found
 
 

@@ -82,6 +82,11 @@ def public_name(typed: str, path: Path) -> str:
     return Path(typed).name
 
 
+def may_be_local(model: str) -> bool:
+    """Whether a name in a result may stand for a user's file or folder. A few of the Hub's have no owner either."""
+    return "/" not in model if model.startswith(HUB) else ".py:" in model
+
+
 def may_be_timms(typed: str) -> bool:
     is_another = ".py" in typed or _is_hub(typed) or typed.startswith("torchvision:")
     return not (is_another or _find(typed, workloads.latest()))

@@ -70,6 +70,26 @@ def test_a_transformers_that_is_too_new_for_this_torch_is_not_taken_for_a_bad_fi
     assert "needs a newer torch" in configured(LLAMA, action="build").error
 
 
+def test_resuming_finds_a_folder_here_or_asks_for_it(warm, tmp_path):
+    folder = tmp_path / "models" / "tiny"
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text(json.dumps(LLAMA))
+    words = ("-d", "cpu", "--mode", "prefill", "-dt", "FP32", "--seconds", 0.05, "-o", "run.json")
+    assert warm("-mt", "hf:models/tiny", *words, HF_HUB_OFFLINE="1").status == 0
+    unfinished = json.loads((tmp_path / "run.json").read_text()) | {"results": []}
+
+    def resume(*more):
+        (tmp_path / "run.json").write_text(json.dumps(unfinished))
+        return warm("--resume", "run.json", *more, HF_HUB_OFFLINE="1")
+
+    lost = resume()
+    assert lost.status == 2 and "Add -mt hf:PATH/tiny" in lost.err
+    assert resume("-mt", "hf:models/tiny").status == 0
+    assert resume("-mt", "hf:tiny", "--dry-run").status == 0  # as a model of the Hub that has no owner
+    folder.rename(tmp_path / "tiny")
+    assert resume().status == 0
+
+
 @pytest.fixture
 def hub(tmp_path):
     asked = []
