@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from torch import Tensor
+
 from backends.base import Backend
 from insights.results.result import Cause, Check
 from insights.runner.protocol import Failed
@@ -19,6 +21,12 @@ class Failure(Exception):
 def wrong(message: str, **seen: Any) -> Failure:
     """A check that failed, with the fields of `Check` that show how."""
     return Failure("check", message, check=Check(passed=False, **seen))
+
+
+def require_finite(values: Tensor, subject: str, dtype: str) -> None:
+    if not values.cpu().float().isfinite().all():
+        fix = "Try -dt BF16 or FP32" if "FP16" in dtype else "Suspect the model, or the device"
+        raise wrong(f"{subject} not finite (NaN or infinite). {fix}.")
 
 
 def summary(error: BaseException) -> str:

@@ -53,6 +53,11 @@ def test_a_fault_in_the_gradients_costs_the_result(monkeypatch, change, fields, 
     assert words in result.error
 
 
+def test_an_output_that_is_not_finite_costs_the_result(monkeypatch):
+    monkeypatch.setattr(nn.Flatten, "forward", lambda layer, images: images.flatten(1) * math.nan)
+    assert perform(mode="infer").error.startswith("The output is not finite (NaN or infinite). Suspect the model")
+
+
 def test_an_optimiser_that_does_nothing_costs_the_result(monkeypatch):
     monkeypatch.setattr(torch.optim.SGD, "step", lambda self, closure=None: None)
     assert "did not move" in perform().error

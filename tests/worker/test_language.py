@@ -172,6 +172,12 @@ def test_a_mask_that_is_off_by_one_gets_no_figure(monkeypatch, error):
     assert "logits are off" in refused(perform(**DECODE, dtype="BF16"))
 
 
+@pytest.mark.parametrize(("dtype", "fix"), [("FP16", "Try -dt BF16 or FP32"), ("FP32", "Suspect the model")])
+def test_logits_that_are_not_finite_get_no_figure(monkeypatch, dtype, fix):
+    monkeypatch.setattr(LlamaDecoder, "decode", lambda self: torch.full((1, 512), math.nan))
+    assert refused(perform(**DECODE, dtype=dtype)).startswith(f"The logits are not finite (NaN or infinite). {fix}")
+
+
 def test_a_position_that_does_not_advance_gets_no_figure(monkeypatch):
     monkeypatch.setattr(LlamaDecoder, "decode", lambda self: self._forward(self.token, self.position, self.mask()))
     assert "logits are off" in refused(perform(**DECODE, dtype="BF16"))

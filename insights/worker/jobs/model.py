@@ -3,7 +3,6 @@
 import functools
 import gc
 import itertools
-import math
 from abc import abstractmethod
 
 import torch
@@ -15,7 +14,7 @@ from insights.text import count
 from insights.worker import extras, feeds, host_limit, model_cost, tuning
 from insights.worker.context import Context
 from insights.worker.data import diagnosis, epochs
-from insights.worker.failure import Failure, wrong
+from insights.worker.failure import Failure, require_finite
 from insights.worker.job import Job, Observation
 from insights.worker.model import SEED, Model
 from insights.worker.network import Batch, Network
@@ -141,13 +140,8 @@ class ModelJob(Job):
 
     def inspect(self) -> bool:
         before, self._skipped = self._skipped, self._step.skipped()
-        if self.model.training:
-            name, finite = "loss", math.isfinite(self._step.loss.item())
-        else:
-            name, finite = "output", bool(self._step.logits.cpu().float().isfinite().all())
-        if not finite:
-            fix = "Try -dt BF16 or FP32" if "FP16" in self.context.case.dtype else "Suspect the model, or the device"
-            raise wrong(f"The {name} is not finite (NaN or infinite). {fix}.")
+        values, name = (self._step.loss, "loss") if self.model.training else (self._step.logits, "output")
+        require_finite(values, f"The {name} is", self.context.case.dtype)
         return self._skipped == before
 
     def end(self, steps: int) -> Check:

@@ -12,7 +12,7 @@ from torch import Tensor
 from insights.results.result import Result, Settings
 from insights.worker import host_limit, model_cost, tuning
 from insights.worker.context import Context
-from insights.worker.failure import wrong
+from insights.worker.failure import require_finite
 from insights.worker.job import Job
 from insights.worker.jobs.language.attention import attention_kernel
 from insights.worker.search import TRIAL_SECONDS
@@ -146,9 +146,7 @@ class Serving(Job):
         return len(self.decoder.token) * self.workload.units_per_sample
 
     def inspect(self) -> bool:
-        if not self.timed.logits[:8].cpu().float().isfinite().all():
-            fix = "Try -dt BF16 or FP32" if self.dtype == torch.float16 else "Suspect the model, or the device"
-            raise wrong(f"The logits are not finite (NaN or infinite). {fix}.")
+        require_finite(self.timed.logits[:8], "The logits are", self.context.case.dtype)
         return True
 
     def known_step(self) -> list[Tensor]:
