@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from backends.base import Backend
 
-# In the order in which they are tried. Each is a module of this package with a `BACKEND` class.
+# In the order in which they are tried. Each is a module of this package with a class of its name, as `Cuda`.
 REGISTRY = {
     "cuda": "NVIDIA",
     "rocm": "AMD",
@@ -51,5 +51,4 @@ ENVIRONMENT = {
 
 def load(name: str) -> "Backend":
     """Imports torch."""
-    backend: Backend = importlib.import_module(f"{__name__}.{name}").BACKEND()
-    return backend
+    return getattr(importlib.import_module(f"{__name__}.{name}"), name.capitalize())()

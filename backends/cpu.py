@@ -54,6 +54,3 @@ class Cpu(Backend):
 
     def release_memory(self) -> None:
         """Tensors are freed as soon as they are dropped."""
-
-
-BACKEND = Cpu

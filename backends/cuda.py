@@ -108,6 +108,3 @@ def _missing_kernels(capability: int) -> str | None:
             return None
     fix = "Install NVIDIA's build of torch and torchvision for your JetPack." if apart else Cuda.install
     return f"torch {torch.__version__} has no kernels for sm_{capability}. {fix}" if built else None
-
-
-BACKEND = Cuda

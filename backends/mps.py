@@ -64,6 +64,3 @@ class Mps(Backend):
 
     def reset_peak_memory(self) -> None:
         """Emptying the allocator would undo the warm-up."""
-
-
-BACKEND = Mps

@@ -55,6 +55,3 @@ def _describe(index: int, properties: Any) -> Device:
         architecture=f"mp_{capability}",
         fp8="float8_e4m3fn" if capability >= 31 else None,
     )
-
-
-BACKEND = Musa

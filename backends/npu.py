@@ -80,6 +80,3 @@ class Npu(Backend):
             # no need: the averaged gradients carry an overflow to every rank.
             scaler._sync_dist_overflow_count = lambda: None
         return cast(torch.amp.GradScaler, scaler)
-
-
-BACKEND = Npu

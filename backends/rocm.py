@@ -84,6 +84,3 @@ def _empty_database() -> str:
         if owner.isdigit() and not psutil.pid_exists(int(owner)):
             shutil.rmtree(folder, ignore_errors=True)
     return tempfile.mkdtemp(prefix=f"{DATABASE}-{os.getpid()}-")
-
-
-BACKEND = Rocm

@@ -100,6 +100,3 @@ def _describe(index: int, properties: Any) -> Device:
         shares_host_memory=_is_integrated(properties),
         uuid=uuid,
     )
-
-
-BACKEND = Xpu

@@ -1,6 +1,7 @@
 """Intel: finds the card, reads sysfs, and asks xpu-smi for what sysfs lacks."""
 
 import struct
+from collections.abc import Callable
 from dataclasses import replace
 from uuid import UUID
 
@@ -26,8 +27,8 @@ def connect(device: Device) -> Sensor | None:
         return None
     sysfs = xpu_sysfs.Sysfs(cards[bus], tile) if bus in cards else None
     # The tool's figures are the whole card's, and starting it costs far more than reading files.
-    tool = None if tile is not None or (sysfs and sysfs.has_heat_and_power) else xpu_smi.connect_to(bus)
-    return _Both(sysfs, tool) if sysfs and tool else sysfs or tool
+    tool = None if tile is not None or (sysfs and sysfs.has_heat_and_power) else xpu_smi.reader(bus)
+    return _WithTool(sysfs, tool) if tool else sysfs
 
 
 def _bus_inside(identity: bytes) -> str | None:
@@ -38,12 +39,13 @@ def _bus_inside(identity: bytes) -> str | None:
     return f"{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"
 
 
-class _Both(Sensor):
-    def __init__(self, sysfs: Sensor, tool: Sensor) -> None:
+class _WithTool(Sensor):
+    interval = 2.0
+
+    def __init__(self, sysfs: Sensor | None, tool: Callable[[], Reading]) -> None:
         self._sysfs, self._tool = sysfs, tool
-        self.interval = tool.interval
 
     def read(self) -> Reading:
-        filler = attempt(self._tool.read) or Reading()
-        known = {name: value for name, value in vars(self._sysfs.read()).items() if value is not None}
-        return replace(filler, **known)
+        filler = attempt(self._tool) or Reading()
+        known = vars(self._sysfs.read()) if self._sysfs else {}
+        return replace(filler, **{name: value for name, value in known.items() if value is not None})

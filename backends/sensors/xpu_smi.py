@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from backends.sensors.base import Reading, Sensor
+from backends.sensors.base import Reading
 from backends.sensors.support import attempt, number, positive, tool_output
 
 # Temperature, power, clock and utilisation, as versions 2 and 1 name them.
@@ -20,14 +20,14 @@ def bus_of(identity: bytes) -> str | None:
     return buses[0] if len(buses) == 1 else None
 
 
-def connect_to(bus: str) -> Sensor | None:
+def reader(bus: str) -> Callable[[], Reading] | None:
+    """The way that this version of the tool answers for the card, if it does."""
     if _query(bus) != Reading():
-        return _Tool(partial(_query, bus))
-    card = _discover().get(bus)
-    if card and "device_id" in card:
-        stats = partial(_stats, str(card["device_id"]))
-        return _Tool(stats) if attempt(stats) not in (None, Reading()) else None
-    return None
+        return partial(_query, bus)
+    if (device_id := _discover().get(bus, {}).get("device_id")) is None:
+        return None
+    stats = partial(_stats, str(device_id))
+    return stats if attempt(stats) not in (None, Reading()) else None
 
 
 def _discover() -> dict[str, dict[str, Any]]:
@@ -58,13 +58,3 @@ def _reading(values: Sequence[Any]) -> Reading:
         clock_mhz=positive(clock),
         utilization_percent=number(utilization),
     )
-
-
-class _Tool(Sensor):
-    interval = 2.0
-
-    def __init__(self, ask: Callable[[], Reading]) -> None:
-        self._ask = ask
-
-    def read(self) -> Reading:
-        return self._ask()
