@@ -5,7 +5,7 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from insights.analysis.comparison import Comparison, Gap
+from insights.analysis.comparison import Comparison, distance
 from insights.analysis.entries import Column, Entry, differences
 from insights.leaderboard.device_names import listing
 from insights.options import program
@@ -164,24 +164,22 @@ def _hosts(comparison: Comparison) -> Iterator[str]:
 
 def _gaps(comparison: Comparison) -> Iterator[str]:
     baseline, with_ratio = comparison.baseline, {device for device, _, _ in _ratios(comparison)}
-    gaps: defaultdict[Column, list[Gap]] = defaultdict(list)
-    for gap in comparison.gaps:
-        gaps[gap.device].append(gap)
-    for device in comparison.devices:
+    for device, gaps in comparison.gaps.items():
         if not (device.entries or device.failures):
             yield f"No ratio for {device.name}: --only or --tier leaves none of its figures. Leave that out."
-        elif gaps[device] and device not in with_ratio:
-            yield f"No ratio for {device.name}: {_reason(min(gaps[device], key=lambda gap: gap.distance), baseline)}"
+        elif gaps and device not in with_ratio:
+            nearest = min(gaps, key=lambda gap: distance(*gap))
+            yield f"No ratio for {device.name}: {_reason(device, baseline, *nearest)}"
         elif device in with_ratio and not comparison.mean(device):
             yield f"{device.name} lacks the workloads that the others share, so its ratios are in the details alone."
         elif device.files and baseline.files:  # a model or mode that only one side ran needs no explaining
-            near = (gap for gap in gaps[device] if not {"model", "mode"} & set(differences(gap.entry, gap.nearest)))
-            for reason, times in Counter(_reason(gap, baseline) for gap in near).most_common(_MOST_REASONS):
+            near = (gap for gap in gaps if not {"model", "mode"} & set(differences(*gap)))
+            for reason, times in Counter(_reason(device, baseline, *gap) for gap in near).most_common(_MOST_REASONS):
                 yield f"No ratio for {device.name} on {count(times, 'workload')}: {reason}"
 
 
-def _reason(gap: Gap, baseline: Column) -> str:
-    found = differences(gap.entry, gap.nearest)
+def _reason(device: Column, baseline: Column, entry: Entry, nearest: Entry) -> str:
+    found = differences(entry, nearest)
     if not found:
         return "a row fits more than one workload. State its model, mode, dtype and tier in the CSV."
     if "model" in found and None not in found["model"]:
@@ -189,10 +187,10 @@ def _reason(gap: Gap, baseline: Column) -> str:
     details = ", ".join(f"{name} ({a or 'not stated'} against {b or 'not stated'})" for name, (a, b) in found.items())
     term = f"TF32-CONV is {ARITHMETIC['TF32-CONV']}. " if "TF32-CONV" in details else ""
     remedy = "Measure both the same way."
-    if "csv" in (gap.entry.origin, gap.nearest.origin) and any(None in pair for pair in found.values()):
+    if "csv" in (entry.origin, nearest.origin) and any(None in pair for pair in found.values()):
         remedy = "State that in the CSV."
     elif set(found) <= {"model", "mode", "dtype", "arithmetic", "tier"}:
-        for side, own, other in ((baseline, gap.nearest, gap.entry), (gap.device, gap.entry, gap.nearest)):
+        for side, own, other in ((baseline, nearest, entry), (device, entry, nearest)):
             if side.files and own.result:
                 key = other.key._replace(arithmetic="FP16") if term else other.key
                 remedy = f"For {'both' if term and other.result else side.name}, run: {_command(key)}"

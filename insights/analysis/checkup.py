@@ -12,7 +12,7 @@ from insights.leaderboard import ratings, submissions
 from insights.leaderboard.published import DATA
 from insights.results import stats, store
 from insights.results.case import SOAKS, TEST, Case
-from insights.results.result import WRONG_REPLAY, DeviceInfo, Health, Result, Run
+from insights.results.result import WRONG_REPLAY, DeviceInfo, Health, Result, Run, Sample
 from insights.workloads import hardware
 
 FIRST_SECONDS = 0.25  # a device's power cap has hardly set in by then
@@ -75,8 +75,8 @@ def figures(result: Result, run: Run) -> Figures:
         share = rate / 1e9 / rated.memory_gb_per_s
     others = normal.peers(result, _bundled() if result.mode == TEST else submissions.verified(), steady_rate)
     twins = [steady_rate(r) for r in run.results if r.ok and r is not result and normal.kind(r) == normal.kind(result)]
-    of_twins = rate / statistics.median(twins) if twins else None
-    return Figures(rate, first, share, rate / others.rate if others else None, of_twins)
+    of_others, of_twins = (rate / statistics.median(rates) if rates else None for rates in (others, twins))
+    return Figures(rate, first, share, of_others, of_twins)
 
 
 def results_of(device: DeviceInfo, run: Run) -> list[Result]:
@@ -97,9 +97,10 @@ def verdicts(run: Run) -> Iterator[Health]:
 
 def _findings(device: DeviceInfo, run: Run) -> Iterator[tuple[str, str]]:
     results = results_of(device, run)
-    readings = [t for result in results for d, t in zip(result.devices, result.telemetry, strict=False) if d == device]
+    samples: list[Sample] = []
     for result in results:
         for telemetry in (t for d, t in zip(result.devices, result.telemetry, strict=False) if d == device):
+            samples += telemetry.samples
             for words in health.limits(telemetry):
                 if words in health.heat(telemetry) and (fade := _fade(result)) < normal.BEHIND_PERCENT:
                     yield "healthy", f"Heat throttled it in the burn-in, which cost only {max(0, fade):.1f}%."
@@ -114,7 +115,7 @@ def _findings(device: DeviceInfo, run: Run) -> Iterator[tuple[str, str]]:
     if missing := [label(case) for i, case in enumerate(run.plan) if i not in ran and device.index in case.devices]:
         yield "unknown", f"These have not run: {', '.join(missing)}. Finish them with --resume."
     names = ("temperature_c", "power_w", "clock_mhz", "utilization_percent")
-    if not device.threads and all(health.mean(t.samples, name) is None for t in readings for name in names):
+    if not device.threads and all(health.mean(samples, name) is None for name in names):
         yield "unknown", "Its driver gave no readings of throttling or memory errors. See docs/sensors.md."
 
 

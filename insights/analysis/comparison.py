@@ -15,6 +15,7 @@ from insights.results.stats import BETWEEN_RUNS_PERCENT
 WIDE_PERCENT = 3.0  # noise beyond this could hide a difference that matters
 
 Setups = list[Entry]  # one device on one workload, in each way that it ran
+Gap = tuple[Entry, Entry]  # a workload of a device that has no ratio, and the baseline's workload nearest to it
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,24 +60,11 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Gap:
-    """A workload of a device that has no ratio, and the baseline's workload nearest to it."""
-
-    device: Column
-    entry: Entry
-    nearest: Entry
-
-    @property
-    def distance(self) -> tuple[bool, ...]:
-        return _distance(self.entry, self.nearest)
-
-
-@dataclass(frozen=True)
 class Comparison:
     devices: tuple[Column, ...]
     baseline: Column
     lines: tuple[Line, ...]
-    gaps: tuple[Gap, ...]
+    gaps: dict[Column, list[Gap]]
 
     @cached_property
     def shared(self) -> list[Line]:
@@ -136,10 +124,10 @@ class _Shortlist:
 
     def nearest(self, entry: Entry) -> Entry | None:
         candidates = self._namesakes(entry) or self._one_of_each.values()
-        return min(candidates, key=lambda other: _distance(entry, other), default=None)
+        return min(candidates, key=lambda other: distance(entry, other), default=None)
 
 
-def _distance(entry: Entry, other: Entry) -> tuple[bool, ...]:
+def distance(entry: Entry, other: Entry) -> tuple[bool, ...]:
     """Differing in a more telling field is farther than differing in all that follow it."""
     found = differences(entry, other)
     return tuple(name in found or (name == "dtype" and "arithmetic" in found) for name in Key._fields)
@@ -150,7 +138,7 @@ def compare(devices: Sequence[Column], baseline: Column) -> Comparison:
     lines = {entry: Line({baseline: entry}, entry) for setups in anchors.values() for entry in setups}
     everything = _Shortlist(setups[0] for setups in anchors.values())
     strays: dict[Key, Line] = {}
-    gaps = []
+    gaps: dict[Column, list[Gap]] = {device: [] for device in devices}
     for device in devices:
         if device is baseline:
             continue
@@ -169,8 +157,8 @@ def compare(devices: Sequence[Column], baseline: Column) -> Comparison:
                     key = entry.key if len(setups) > 1 else work
                     strays.setdefault(key, Line({}, None)).cells[device] = entry
             if not placed and (nearest := free.nearest(setups[0])):
-                gaps.append(Gap(device, setups[0], nearest))
-    return Comparison(tuple(devices), baseline, (*lines.values(), *strays.values()), tuple(gaps))
+                gaps[device].append((setups[0], nearest))
+    return Comparison(tuple(devices), baseline, (*lines.values(), *strays.values()), gaps)
 
 
 def _workloads(device: Column) -> dict[Key, Setups]:

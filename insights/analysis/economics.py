@@ -71,11 +71,7 @@ def value(speedup: float | None, device: Column, baseline: Column) -> float | No
     return speedup * baseline.price / device.price if speedup and device.price and baseline.price else None
 
 
-def rows(comparison: Comparison, terms: Terms) -> list[Record]:
-    return [row for line in comparison.lines for row in line_rows(comparison, line, terms)]
-
-
-def line_rows(comparison: Comparison, line: Line, terms: Terms) -> list[Record]:
+def rows(comparison: Comparison, line: Line, terms: Terms) -> list[Record]:
     rentals = _cheapest_rentals(line)
     devices = sorted(line.cells, key=comparison.positions.__getitem__)
     return [_row(comparison, line, device, terms, rentals) for device in devices]

@@ -2,7 +2,6 @@
 
 import statistics
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 from insights.analysis import health
 from insights.leaderboard import rules, submissions
@@ -13,12 +12,6 @@ from insights.results.result import Result, Run
 from insights.text import count, figure
 
 BEHIND_PERCENT = 5.0  # healthy cards differ by about 1.3%
-
-
-@dataclass(frozen=True)
-class Peers:
-    rate: float  # the median of the machines' medians
-    machines: int
 
 
 def kind(result: Result) -> tuple[object, ...]:
@@ -32,14 +25,14 @@ def kind(result: Result) -> tuple[object, ...]:
 
 def peers(
     result: Result, others: Iterable[tuple[Run, Result]], speed: Callable[[Result], float] | None = None
-) -> Peers | None:
+) -> list[float]:
+    """The rate of each other machine that did the same work on the same device."""
     wanted, rates = kind(result), []
     for run, other in others:
         alike = other.model == result.model and other.blocks != result.blocks and kind(other) == wanted
         if alike and other.rate and not other.host_limited:
             rates.append((submissions.machine_of(run, other), speed(other) if speed else other.rate))
-    votes = submissions.votes(rates)
-    return Peers(statistics.median(votes), len(votes)) if votes else None
+    return submissions.votes(rates)
 
 
 def is_ranked(result: Result) -> bool:
@@ -49,11 +42,12 @@ def is_ranked(result: Result) -> bool:
 def standing(result: Result) -> tuple[str, bool]:
     """A sentence, and whether it is a warning."""
     assert result.rate
-    if not (found := peers(result, submissions.verified())):
+    if not (votes := peers(result, submissions.verified())):
         return "No other machine with this device has submitted this run, so there is nothing to hold it to.", False
-    gap = 100 * (result.rate / found.rate - 1)
-    usual = figure(found.rate * (result.score or result.rate) / result.rate)
-    others = f"the {usual} of {count(found.machines, 'other machine')} with this device"
+    median = statistics.median(votes)
+    gap = 100 * (result.rate / median - 1)
+    usual = figure(median * (result.score or result.rate) / result.rate)
+    others = f"the {usual} of {count(len(votes), 'other machine')} with this device"
     if gap < -BEHIND_PERCENT:
         return f"This is {-gap:.0f}% below {others}. {_cause(result)}", True
     verdict = "Normal" if gap <= BEHIND_PERCENT else "Faster than usual"

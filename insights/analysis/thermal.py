@@ -86,7 +86,9 @@ def _judge(card: Card, everyone: Sequence[Card], tolerance: float | None, missin
     cause: Finding = "unknown"
     worst, sentences = 0.0, []
     allowed = NOTICEABLE_PERCENT if tolerance is None else tolerance
-    disturbed = _cold_shortfall(card) > max(NOTICEABLE_PERCENT, allowed)
+    # Heat makes no device faster, so a cold speed well below a later one was held back.
+    shortfalls = (100 * (1 - cold.rate / late_speed(soak)) for soak in card.soaks if cold and cold.rate)
+    disturbed = any(gap > max(NOTICEABLE_PERCENT, allowed) for gap in shortfalls)
     if own or against:
         worst, soak = max(own + against, key=lambda pair: pair[0])
         cause, reason = _cause(soak, cold, slowed=worst > min(NOTICEABLE_PERCENT, allowed))
@@ -115,14 +117,6 @@ def _judge(card: Card, everyone: Sequence[Card], tolerance: float | None, missin
         accepted=accepted,
         explanation=" ".join(filter(None, sentences)),
     )
-
-
-def _cold_shortfall(card: Card) -> float:
-    """How far, in percent, the cold speed lies below a later one. Heat makes no device faster."""
-    cold = card.phases.get("cold")
-    if not (cold and cold.rate and card.soaks):
-        return 0.0
-    return 100 * (1 - cold.rate / max(map(late_speed, card.soaks)))
 
 
 def _gaps(behind_cold: float | None, behind_twins: float | None) -> str:

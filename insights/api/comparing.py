@@ -133,7 +133,8 @@ def answer(found: Comparison, question: Question, loaded: sources.Loaded) -> Ans
         mean, workloads = found.mean(device), len(found.speedups(device))
         value = economics.value(mean, device, found.baseline)
         means.append(Mean(device.name, mean, workloads, found.approximate(device), device.memory_gb, value))
-    rows, tier = economics.rows(found, question.terms), found.basis[0].tier if found.basis else None
+    rows = [row for line in found.lines for row in economics.rows(found, line, question.terms)]
+    tier = found.basis[0].tier if found.basis else None
     warnings, notes = loaded.warnings + caveats.warnings(found), loaded.notes + caveats.notes(found)
     faults = None if question.tolerance is None else gate.regressions(found, question.tolerance) + loaded.skipped
     return Answer(found.baseline.name, rows, means, warnings, notes, loaded.skipped, tier, faults)

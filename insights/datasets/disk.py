@@ -42,7 +42,7 @@ def list_folder(path: str | os.PathLike[str], tally: Tally | None = None) -> Lis
             for entry in entries:
                 if is_clutter(entry.name):
                     continue
-                if entry.is_symlink() and not _leads_somewhere(entry):
+                if entry.is_symlink() and not os.path.exists(entry):
                     listing.dangling.append(entry.name)
                 elif entry.is_dir():
                     listing.folders.append(entry.name)
@@ -54,11 +54,3 @@ def list_folder(path: str | os.PathLike[str], tally: Tally | None = None) -> Lis
         raise UsageError(f"Cannot list {os.fspath(path)!r}: {error.strerror}. Check its permissions.") from None
     listing.folders.sort()
     return listing
-
-
-def _leads_somewhere(link: os.DirEntry[str]) -> bool:
-    try:
-        link.stat()  # the entry keeps the answer for `is_dir`
-    except OSError:
-        return False
-    return True

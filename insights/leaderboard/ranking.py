@@ -97,9 +97,10 @@ class Board:
             kinds.append(("approximate", eager[0], replace(rough, images_per_joule=None, per_joule=None)))
         card, size = submissions.card_of(result)
         machine, hardware = submissions.machine_of(run, result), list(_hardware(result))
+        system = host.os.replace("-", " ").partition(" ")[0].rstrip(",")  # `Linux`, of `Linux 6.8`
         for kind, work, own in kinds:
             setup = ", ".join([*hardware, *work.setup_words()])
-            standing = _standing(result.device_name, device.vendor, device.architecture, work, setup, _system(host.os))
+            standing = _standing(result.device_name, device.vendor, device.architecture, work, setup, system)
             standing = replace(standing, card=card, memory_gb=size and round(size), kind=kind)
             standing = replace(standing, host_limited=True) if result.host_limited else standing
             # In base, an eager step that its host kept up with is as good as a replayed one.
@@ -151,11 +152,6 @@ def _summed_up(standing: Standing, cast: list[tuple[Hashable, Report]]) -> Stand
         votes=tuple(votes["score"] or votes["rate"]),
         **medians,
     )
-
-
-def _system(platform: str) -> str:
-    """`Linux`, of `Linux 6.8`."""
-    return platform.replace("-", " ").partition(" ")[0].rstrip(",")
 
 
 def _hardware(result: Result) -> Iterable[str]:

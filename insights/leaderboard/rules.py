@@ -1,6 +1,5 @@
 """The leaderboard's rules. They prove that a file agrees with itself and with the protocol, not that it is honest."""
 
-import hashlib
 import math
 import re
 import statistics
@@ -48,12 +47,6 @@ def why_left_out(result: Result) -> str | None:
     if result.score is None and not (result.workload and result.workload.version):
         return "it is not the unchanged workload"
     return None
-
-
-def fingerprint(result: Result) -> str:
-    """Unlike any other measurement's: no two real runs time their blocks alike."""
-    blocks = sorted((block.count, block.seconds) for block in result.blocks)
-    return hashlib.sha256(repr(blocks).encode()).hexdigest()[:16]
 
 
 def file_problems(run: Run, note: str | None, now: datetime) -> Iterator[Problem]:

@@ -195,4 +195,5 @@ def file_name(submission: Submission) -> str:
     first = submission.results[0]
     device = "-".join(re.findall("[a-z0-9]+", re.sub(r"\((r|tm)\)", "", first.device_name.lower())))[:40].strip("-")
     model = "" if first.score else f"{first.model}-"
-    return f"{device or 'device'}-{model}{first.tier}-{rules.fingerprint(first)[:8]}.json"
+    blocks = sorted((block.count, block.seconds) for block in first.blocks)  # no two real runs time theirs alike
+    return f"{device or 'device'}-{model}{first.tier}-{hashlib.sha256(repr(blocks).encode()).hexdigest()[:8]}.json"

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import stat
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -84,7 +83,7 @@ def find_files(paths: Sequence[Path], identity: Callable[[Path], str] = os.path.
 
 def write_bytes(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Leave either the old file or the whole new one; if `durable`, even when the power fails. Raises OSError."""
-    if path.exists() and not stat.S_ISREG(path.stat().st_mode):
+    if path.exists() and not path.is_file():
         path.write_bytes(content)  # renaming over /dev/null or a pipe would replace it
         return
     path = path.resolve()  # write through a symbolic link

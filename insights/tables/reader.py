@@ -236,12 +236,10 @@ def _parse(path: Path, file: io.TextIOBase, delimiter: str) -> Iterator[Row]:
 
 
 def _head_rows(path: Path, text: str, delimiter: str) -> list[Row]:
-    rows = []
-    try:
-        for row in islice(_parse(path, io.StringIO(text, newline=""), delimiter), _HEAD_ROWS):
-            rows.append(row)
-    except UsageError:
-        pass  # a wrong delimiter, or the cut at the end of the head; a real fault comes up again in `Table.rows`
+    rows: list[Row] = []
+    # A wrong delimiter, or the cut at the end of the head. A real fault comes up again in `Table.rows`.
+    with contextlib.suppress(UsageError):
+        rows.extend(islice(_parse(path, io.StringIO(text, newline=""), delimiter), _HEAD_ROWS))
     return rows
 
 

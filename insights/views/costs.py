@@ -30,7 +30,7 @@ def details(comparison: Comparison, terms: Terms, titles: dict[Line, str], shown
         return
     every: list[Record] = []
     for line, title in titles.items():
-        rows = economics.line_rows(comparison, line, terms)[shown]
+        rows = economics.rows(comparison, line, terms)[shown]
         timed = line.example.work.unit == "seconds"
         job = f"{terms.job:,.12g} {'runs' if timed else line.example.noun}" if terms.job else ""
         cells = [

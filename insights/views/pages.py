@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,23 +16,20 @@ WIDTH, HEIGHT = 420, 230
 LEFT, RIGHT, TOP, BOTTOM = 72, 404, 10, 190  # the edges of the plot
 
 
-@cache
-def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"figure": figure, "plain": plain}
-    environment.policies["json.dumps_function"] = lambda value, **_: msgspec.json.encode(value).decode()
-    return environment
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {"figure": figure, "plain": plain}
+_TEMPLATES.policies["json.dumps_function"] = lambda value, **_: msgspec.json.encode(value).decode()
 
 
 def render(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(version=__version__, **values)
+    return _TEMPLATES.get_template(template).render(version=__version__, **values)
 
 
 def page(parts: Sequence[Part]) -> str:
@@ -43,16 +38,8 @@ def page(parts: Sequence[Part]) -> str:
     return render("report.html", title=title, parts=kinds, plot=plot, frame=(WIDTH, HEIGHT, LEFT, RIGHT, BOTTOM))
 
 
-@dataclass(frozen=True)
-class Plot:
-    """Curves in the coordinates of their picture."""
-
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
-    series: list[tuple[str, list[tuple[float, float]]]]
-
-
-def plot(curves: Curves) -> Plot:
+def plot(curves: Curves) -> dict[str, Any]:
+    """For the template: the curves in the coordinates of their picture."""
     xs = sorted({x for _, points in curves.series for x, _ in points})
     ys = [y for _, points in curves.series for _, y in points]
     x_marks = xs[:: math.ceil(len(xs) / 8)] if curves.doubling else _ticks(0, xs[-1])
@@ -66,11 +53,11 @@ def plot(curves: Curves) -> Plot:
     def up(y: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * (y - y_marks[0]) / (y_marks[-1] - y_marks[0]), 1)
 
-    return Plot(
-        [(across(x), f"{x:,.9g}") for x in x_marks],
-        [(up(y), f"{y:,.9g}") for y in y_marks],
-        [(label, [(across(x), up(y)) for x, y in points]) for label, points in curves.series],
-    )
+    return {
+        "x_ticks": [(across(x), f"{x:,.9g}") for x in x_marks],
+        "y_ticks": [(up(y), f"{y:,.9g}") for y in y_marks],
+        "series": [(label, [(across(x), up(y)) for x, y in points]) for label, points in curves.series],
+    }
 
 
 def _ticks(low: float, high: float) -> list[float]:

@@ -16,7 +16,9 @@ def document(run: Run) -> list[Part]:
         return [*checkup.document(run), *remarks("Warning", run.unread, "warning"), Facts(machine(run), "aside")]
     results = [result for result in run.results if not result.phase]
     parts = list(thermal.document(run))
-    if len({(r.model, r.dtype, r.batch, r.tier) for r in results}) == 1 < len(results) and _serves(results):
+    serves = all(result.ok and result.mode in SERVING for result in results)
+    if serves and len({(r.model, r.dtype, r.batch, r.tier) for r in results}) == 1 < len(results):
+        # Prefill and decoding are one command's two halves, so each is shown in full.
         rates = " and ".join(f"{figure(result.rate)} tokens/s in {result.mode}" for result in results)
         parts.append(Heading(f"{rates} on {results[0].device_name}", 1))
         for result in results:
@@ -37,11 +39,6 @@ def document(run: Run) -> list[Part]:
         *_problems(run),
         Facts(machine(run), "aside"),
     ]
-
-
-def _serves(results: list[Result]) -> bool:
-    """Prefill and decoding are one command's two halves, so each is shown in full."""
-    return all(result.ok and result.mode in SERVING for result in results)
 
 
 def findings(run: Run, file: str) -> list[Part]:
