@@ -4,6 +4,9 @@ import platform
 import time
 from collections.abc import Iterable, Iterator
 
+import msgspec
+from msgspec.structs import replace
+
 import backends
 from backends import host
 from backends.device import Device
@@ -84,16 +87,8 @@ def choose(pool: Pool, named: str | None, timeout: float | None) -> tuple[protoc
 
 def describe(device: Device, slots: int = 1, label: str | None = None) -> DeviceInfo:
     """What a result may say of a device."""
-    return DeviceInfo(
-        backend=device.backend,
-        index=device.index,
-        name=device.name,
-        vendor=device.vendor,
-        architecture=device.architecture,
-        memory_bytes=device.memory_bytes,
-        threads=host.threads(slots) if device.is_host else None,
-        label=label,
-    )
+    public = msgspec.convert(device, DeviceInfo, from_attributes=True)
+    return replace(public, threads=host.threads(slots) if device.is_host else None, label=label)
 
 
 def machine(found: protocol.Found) -> Machine:

@@ -143,5 +143,4 @@ def send(connection: Connection, message: Message) -> None:
 
 def receive(connection: Connection) -> Message:
     """Raises EOFError or OSError once the other side is gone."""
-    message: Message = _DECODER.decode(connection.recv_bytes())
-    return message
+    return _DECODER.decode(connection.recv_bytes())

@@ -65,6 +65,7 @@ class Session:
         self._sensors: dict[int, Sensor | None] = {}
         self._searches: dict[Case, protocol.Finished] = {}
         self._numbers = itertools.count()
+        self._patience = self.request.timeout or protocol.START_UP
         self._live: list[Recording] = []
         self._unscaled: list[tuple[Result, Case]] = []  # data-parallel results that await one device's speed
         self._saved_at = self._drawn_at = time.monotonic()
@@ -103,7 +104,6 @@ class Session:
             outcome = self._perform("build", [(None, replace(case, ranks=None))])[0].outcome
             if isinstance(outcome, protocol.Failed):
                 raise UsageError(outcome.error)
-            assert outcome
             for note in outcome.notes:
                 self.observer.note(note)
             measured = any(result.ok and result.model == case.model for result in self.run.results)
@@ -138,13 +138,10 @@ class Session:
     def _search(self, case: Case) -> protocol.Outcome:
         alone = replace(_on_one_device(case), tier="base", phase=None, labels=(), seconds=1.0, notes=())
         key = replace(alone, devices=())
-        if key not in self._searches:
-            outcome = self._retry("search", [(None, alone)])[0].outcome
-            if not isinstance(outcome, protocol.Finished):
-                assert outcome
-                return outcome
+        outcome = self._searches.get(key) or self._retry("search", [(None, alone)])[0].outcome
+        if isinstance(outcome, protocol.Finished):
             self._searches[key] = outcome
-        return self._searches[key]
+        return outcome
 
     def _with_baseline(self, result: Result, case: Case) -> Result:
         assert case.ranks and case.batch and result.scaling
@@ -182,10 +179,6 @@ class Session:
             launch = [len(case.devices), cluster.nodes, cluster.node, cluster.address, cluster.port, self._patience]
         Supervisor(self.pool, self.request.timeout, self._on_stage).run(self._live, launch)
         return self._live
-
-    @property
-    def _patience(self) -> float:
-        return self.request.timeout or protocol.START_UP
 
     def _device(self, index: int) -> Device:
         return dataclasses.replace(self.devices[0], index=index) if self.devices[0].is_host else self.devices[index]

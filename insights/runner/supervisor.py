@@ -22,7 +22,7 @@ class Recording:
 
     def __init__(self, task: protocol.Task, start_samplers: Callable[[], list[Sampler]]) -> None:
         self.task, self.draft = task, task.draft
-        self.outcome: protocol.Outcome | None = None
+        self.outcome: protocol.Outcome = protocol.Failed("interrupted", "Interrupted before the end. Run it again.")
         self._start_samplers = start_samplers
         self._samplers: list[Sampler] = []
         self._blocks = stats.Series(stats.total)
@@ -56,8 +56,7 @@ class Recording:
         )
         if isinstance(self.outcome, protocol.Finished):
             return workloads.derive(result)
-        failed = self.outcome or protocol.Failed("interrupted", "Interrupted before the end. Run it again.")
-        return replace(result, error=failed.error, cause=failed.cause, check=failed.check)
+        return replace(result, error=self.outcome.error, cause=self.outcome.cause, check=self.outcome.check)
 
 
 @dataclass

@@ -2,15 +2,15 @@
 
 import contextlib
 import math
-import statistics
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import psutil
 
 from backends.sensors import Reading, Sensor
+from insights.analysis.health import mean
 from insights.results import stats
 from insights.results.result import Sample, Telemetry
 
@@ -23,14 +23,9 @@ _SETTINGS = [name for name in Telemetry.__struct_fields__ if hasattr(Reading, na
 _IMPOSSIBLE_POWER = 3
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return round(statistics.fmean(known), 3) if known else None
-
-
 def _merge(samples: Sequence[Sample]) -> Sample:
-    means: dict[str, Any] = {name: _mean(getattr(s, name) for s in samples) for name in Sample.__struct_fields__}
-    return Sample(**means)
+    means: dict[str, Any] = {name: mean(samples, name) for name in Sample.__struct_fields__}
+    return Sample(**{name: value and round(value, 3) for name, value in means.items()})
 
 
 def _sane(value: Any, least: float = 0) -> Any:

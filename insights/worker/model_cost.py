@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,10 +21,12 @@ from insights.worker.failure import Failure
 from insights.worker.network import Network
 
 SAMPLES = 2
+# Products, recurrences and other libraries' operators: a count that lacks a formula for one of these is wrong.
 _HEAVY = re.compile(
     r"^aten\..*(mm_?$|mv_?$|dot$|conv_|convolution|rnn|lstm|gru|linear$|fft|attention|cdist|linalg_(?!vector))"
     r"|^(?!aten\.|prim|profiler\.|torchvision\.(nms|_?roi_align))"
 )
+_ATTENTION = {"cudnn": "cuDNN", "flash": "flash", "efficient": "memory-efficient", "math_for": "the vendor's own"}
 NOT_TRIED = "not tried: it would not fit in free memory"
 USABLE = 0.9  # of free memory: the estimate is rough
 
@@ -49,16 +52,26 @@ def _convolution_backward(gradient: Any, _input: Any, weight: Any, *rest: Any, *
     return int(2 * places[0] * math.prod(places[2:]) * math.prod(weight) * sum(wanted[:2]))
 
 
-class _Uncounted(TorchDispatchMode):
-    """Notices products, recurrences and other libraries' operators that torch's counter has no formula for."""
+class _Operators(TorchDispatchMode):
+    """Notes those that run under it."""
 
-    found = False
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: list[Any] = []
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
-        name = operator.overloadpacket
-        if name not in flop_registry and _HEAVY.search(str(name)):
-            self.found = True
+        self.seen.append(operator.overloadpacket)
         return operator(*arguments, **keywords or {})
+
+
+def attention_kernel(work: Callable[[], object]) -> str:
+    """The one that torch chooses in this eager work."""
+    with _Operators() as operators:
+        work()
+    names = list(map(str, operators.seen))
+    for name in (name for name in names if "attention" in name):
+        return next((kernel for word, kernel in _ATTENTION.items() if word in name), "the vendor's own")
+    return "math (not fused)" if any("softmax" in name for name in names) else "none"
 
 
 def model_cost(network: Network, case: Case) -> ModelCost:
@@ -83,9 +96,9 @@ def model_cost(network: Network, case: Case) -> ModelCost:
     fast_attention, onednn = torch.backends.mha.get_fastpath_enabled(), torch._C._get_mkldnn_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     torch._C._set_mkldnn_enabled(onednn and not any(isinstance(layer, nn.RNNBase) for layer in module.modules()))
-    uncounted, counter = _Uncounted(), FlopCounterMode(display=False, custom_mapping=formulas)
+    operators, counter = _Operators(), FlopCounterMode(display=False, custom_mapping=formulas)
     try:
-        with uncounted, counter, sdpa_kernel(SDPBackend.MATH), saved_tensors_hooks(keep, lambda t: t):
+        with operators, counter, sdpa_kernel(SDPBackend.MATH), saved_tensors_hooks(keep, lambda t: t):
             _, loss = network.forward(module.train(training), batch, with_loss=training)
             if loss is not None and loss.requires_grad:
                 loss.backward()
@@ -97,7 +110,8 @@ def model_cost(network: Network, case: Case) -> ModelCost:
     module.zero_grad()
 
     parameters = sum(weights.values())
-    flops = None if uncounted.found else counter.get_total_flops() // SAMPLES or None
+    uncounted = any(each not in flop_registry and _HEAVY.search(str(each)) for each in operators.seen)
+    flops = None if uncounted else counter.get_total_flops() // SAMPLES or None
     workload = Workload(input=network.shape, classes=network.classes, parameters=parameters, flops_per_unit=flops)
     activations = sum(kept.values()) + 2 * max(largest) if training else 4 * max(largest)
     each = activations * value_bytes(case.dtype) // 4 // SAMPLES

@@ -26,10 +26,14 @@ class Reference(ABC):
     @abstractmethod
     def compute(self) -> Observation: ...
 
-    def start(self) -> None:
-        """Compute it while the device is being set up."""
-        self._thread = threading.Thread(target=self._keep, daemon=True)
-        self._thread.start()
+    def start_early(self, context: Context) -> None:
+        """An accelerator's host computes it during the set-up. Where they share their memory, they take turns."""
+        if not context.info.is_host and context.case.tier != "classic":
+            self._thread = threading.Thread(target=self._keep, daemon=True)
+            self._thread.start()
+            if context.info.shares_host_memory:
+                context.stage("Computing the reference")
+                self.wait()
 
     def wait(self) -> None:
         if self._thread:
@@ -42,15 +46,6 @@ class Reference(ABC):
     def _keep(self) -> Observation:
         self._exact = self.compute()
         return self._exact
-
-
-def start_early(context: Context, reference: Reference) -> None:
-    """Beside an accelerator the host has time for it now. Where they share their memory, they take turns."""
-    if not context.info.is_host and context.case.tier != "classic":
-        reference.start()
-        if context.info.shares_host_memory:
-            context.stage("Computing the reference")
-            reference.wait()
 
 
 class NetworkReference(Reference):

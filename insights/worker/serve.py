@@ -7,27 +7,33 @@ import traceback
 
 import torch
 import torchvision
+from msgspec.structs import replace
 
 import backends
 from backends.base import Backend, Unavailable
+from insights.results.result import Result
 from insights.runner import protocol
+from insights.worker import check
 from insights.worker.channel import Channel
 from insights.worker.context import Context
 from insights.worker.data.pipeline import loader_failure
 from insights.worker.failure import Failure, is_out_of_memory, summary
 from insights.worker.job import Job
 from insights.worker.jobs import vision
-from insights.worker.measure import measure
 from insights.worker.ranks import Alone, Ranks
 from insights.worker.search import search
 from insights.worker.timing import note_resumption
+from insights.worker.trial import Trial
 
 
 def serve(channel: Channel) -> int:
     if sys.platform != "win32":
         signal.signal(signal.SIGCONT, note_resumption)
     while isinstance(request := channel.receive(), protocol.Probe | protocol.ListModels):
-        channel.send(answer(request))
+        if isinstance(request, protocol.Probe):
+            channel.send(probe(request.backend))
+        else:
+            channel.send(protocol.Models(tuple(vision.list_models(request.library))))
     assert isinstance(request, protocol.Task)
     try:
         outcome = perform(request, channel)
@@ -37,12 +43,6 @@ def serve(channel: Channel) -> int:
         outcome = protocol.Failed("crash", message)
     channel.send(outcome)
     return int(isinstance(outcome, protocol.Failed))
-
-
-def answer(question: protocol.Probe | protocol.ListModels) -> protocol.Message:
-    if isinstance(question, protocol.Probe):
-        return probe(question.backend)
-    return protocol.Models(tuple(vision.list_models(question.library)))
 
 
 def probe(name: str) -> protocol.Found:
@@ -74,6 +74,31 @@ def perform(task: protocol.Task, channel: Channel) -> protocol.Outcome:
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         return group.blame(_explain(error, backend, job))
+
+
+def measure(job: Job) -> Result:
+    """The result, less its blocks: those are sent as they are timed."""
+    context = job.context
+    settings = job.prepare()
+    draft = replace(
+        context.task.draft,
+        devices=context.group.devices(context.task.draft.devices),
+        workload=replace(job.workload, version=context.spec.version if context.spec.defines(context.case) else None),
+        settings=settings,
+    )
+    try:
+        result = job.run(Trial(job), draft)
+        # Afterwards, since the classic tier allows no warm-up, and a device is likelier to be wrong when it is hot.
+        errors = check.verify(job)
+    except Failure as failure:
+        if failure.failed.check and settings.graph:
+            check.blame_replay(job)
+        raise
+    if errors and result.check:
+        result = replace(result, check=replace(result.check, reference=errors, batch=result.batch))
+    result = job.extend(result)
+    context.group.leave()
+    return replace(result, warnings=tuple(context.warnings))
 
 
 def _explain(error: BaseException, backend: Backend, job: Job | None) -> protocol.Failed:

@@ -14,6 +14,7 @@ from insights.worker.channel import Channel, connect, die_with_parent
 
 
 def main(role: str, token: str, *arguments: str) -> NoReturn:
+    """Skips the interpreter's shutdown, in which vendor libraries are slow and sometimes crash. Nothing is buffered."""
     die_with_parent()
     if role == "fork_server":
         _fork_server(token, arguments)
@@ -21,8 +22,8 @@ def main(role: str, token: str, *arguments: str) -> NoReturn:
     if role != "worker":
         _load("insights.worker.torchrun").avoid_libuv()
     if role == "torchrun":
-        _finish(_load("insights.worker.torchrun").launch(channel, *arguments))
-    _finish(_load("insights.worker.serve").serve(channel))
+        os._exit(_load("insights.worker.torchrun").launch(channel, *arguments))
+    os._exit(_load("insights.worker.serve").serve(channel))
 
 
 def _load(module: str) -> ModuleType:
@@ -50,7 +51,7 @@ def _fork_server(token: str, modules: tuple[str, ...]) -> NoReturn:
             try:
                 request = protocol.receive(connection)
             except (EOFError, OSError):
-                _finish(0)
+                os._exit(0)
             assert isinstance(request, protocol.Fork)
             if (pid := os.fork()) == 0:
                 try:
@@ -59,17 +60,9 @@ def _fork_server(token: str, modules: tuple[str, ...]) -> NoReturn:
                     main(request.role, request.token, *request.arguments)
                 except BaseException:
                     traceback.print_exc()
-                    _finish(1)
+                    os._exit(1)
             children[pid] = request.token
         while children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] in children:
                 status = os.waitstatus_to_exitcode(ended[1])
                 protocol.send(connection, protocol.Exited(children.pop(ended[0]), status))
-
-
-def _finish(status: int) -> NoReturn:
-    """Skip the interpreter's shutdown, in which vendor libraries are slow and sometimes crash."""
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError, ValueError):
-            stream.flush()
-    os._exit(status)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from insights.workloads.language import HUGGING_FACE
+from insights.workloads.language import OURS
 from insights.workloads.transformer import Shape
 
 
@@ -24,17 +24,12 @@ def shape(layers: int = 12, heads: int = 12, vocabulary: int = 50_304, context: 
 
 
 SPEC = replace(
-    HUGGING_FACE,
+    OURS,
     name="gpt2",
     version=1,
     job="insights.worker.jobs.language.gpt2:Gpt2Training",
-    training_job=None,
-    shows_rounding=True,
     modes=("train",),
-    other_modes=(),
     shape=shape(),
     input=(1024,),
     batch=16,
-    from_file=False,
-    ranked=True,
 )

@@ -1,5 +1,7 @@
 """Causal language models by their Hugging Face configuration, and what our own share with them."""
 
+from msgspec.structs import replace
+
 from insights.results.case import SERVING, TOKENS
 from insights.results.result import Errors
 from insights.workloads.spec import Spec
@@ -39,3 +41,4 @@ HUGGING_FACE = Spec(
     least_batch=1,
     from_file=True,
 )
+OURS = replace(HUGGING_FACE, training_job=None, other_modes=(), from_file=False, shows_rounding=True, ranked=True)

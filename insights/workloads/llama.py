@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from insights.workloads.language import HUGGING_FACE
+from insights.workloads.language import OURS
 from insights.workloads.transformer import Shape
 
 ROTARY_BASE = 500_000.0
@@ -28,15 +28,10 @@ def shape(layers: int = 16, kv_heads: int = 8, vocabulary: int = 128_256) -> Sha
 
 
 SPEC = replace(
-    HUGGING_FACE,
+    OURS,
     name="llama-1b",
     version=1,
     job="insights.worker.jobs.language.llama:LlamaServing",
-    training_job=None,
-    shows_rounding=True,
-    other_modes=(),
     shape=shape(),
     input=(512,),
-    from_file=False,
-    ranked=True,
 )

@@ -1,6 +1,6 @@
 """What a workload is, as far as that can be said without torch. Its job, in the worker, does the work."""
 
-from msgspec import Struct
+from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from insights.results.case import IMAGES, SERVING, Case, Input, Optimizer, Precision, Tier
@@ -65,13 +65,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     def workload_in(self, mode: str, batch: int = 1, dtype: str = "BF16") -> Workload:
         if self.shape:
             return replace(self.shape.workload(mode, self.input[0], batch, dtype), version=self.version)
-        return Workload(
-            version=self.version,
-            input=self.input,
-            classes=self.classes,
-            parameters=self.parameters,
-            flops_per_unit=self.flops_per_unit,
-        )
+        return convert(self, Workload, from_attributes=True)
 
     def defines(self, case: Case) -> bool:
         """Whether the case is exactly the work of this version."""

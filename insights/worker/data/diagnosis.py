@@ -22,9 +22,8 @@ MOST_WORKERS = 32
 CACHED_BATCHES = 2
 
 
-def _stages(model: Model, step: Step, sample: torch.Tensor) -> Diagnosis:
+def stages(model: Model, step: Step, sample: torch.Tensor) -> Diagnosis:
     """The device alone, and the copy of one batch alone."""
-
     context = model.context
 
     def gigabytes_a_second(tensor: torch.Tensor) -> float:
@@ -44,10 +43,6 @@ def _stages(model: Model, step: Step, sample: torch.Tensor) -> Diagnosis:
     )
 
 
-def of_copies(model: Model, step: Step) -> Diagnosis:
-    return _stages(model, step, model.noise().inputs[0].cpu())
-
-
 def useful_workers(feed: Feed) -> int:
     room = pipeline.most_workers(3 * feed.side**2 * feed.context.batch)
     return min(host.cores(), MOST_WORKERS, room)
@@ -55,7 +50,7 @@ def useful_workers(feed: Feed) -> int:
 
 def of_dataset(model: Model, step: Step, feed: Feed, together: float) -> Diagnosis:
     context = model.context
-    found = _stages(model, step, torch.randint(256, (context.batch, *model.network.shape), dtype=torch.uint8))
+    found = stages(model, step, torch.randint(256, (context.batch, *model.network.shape), dtype=torch.uint8))
     if not len(feed.uncached):
         return found
     seconds = min(LOADER_SECONDS, context.case.seconds / 4)

@@ -42,8 +42,7 @@ def transform(size: int, *, padded: bool, purpose: str) -> Transform:
         steps = [crop, transforms.RandomHorizontalFlip()]
     else:
         steps = [] if padded else [transforms.Resize(side), transforms.CenterCrop(side if purpose == "cache" else size)]
-    composed: Transform = transforms.Compose([*steps, transforms.PILToTensor()])
-    return composed
+    return transforms.Compose([*steps, transforms.PILToTensor()])
 
 
 class Images(Dataset[Any]):

@@ -19,7 +19,7 @@ from insights.worker.job import Job, Observation
 from insights.worker.model import SEED, Model
 from insights.worker.network import Batch, Network
 from insights.worker.observe import observe
-from insights.worker.reference import ImageReference, NetworkReference, start_early
+from insights.worker.reference import ImageReference, NetworkReference
 from insights.worker.search import TRIAL_SECONDS
 from insights.worker.timing import Work
 from insights.worker.trial import Trial
@@ -60,7 +60,7 @@ class ModelJob(Job):
         self._batch = feeds.true_batch(model)
         if context.spec.version:
             self._reference = self.make_reference(max(1, self._batch // context.group.size))
-            start_early(context, self._reference)
+            self._reference.start_early(context)
         if unused := model.cost.unused:
             share = f"{unused:,} of its {self.workload.parameters:,} parameters"
             context.warnings.append(f"{share} get no gradient, so they are not trained. Use them, or freeze them.")
@@ -124,7 +124,7 @@ class ModelJob(Job):
             self._work = feeds.synthetic(model, step)
             result = super().run(trial, draft)
             if case.cache == "host" and case.diagnose:
-                result = replace(result, diagnosis=diagnosis.of_copies(model, step))
+                result = replace(result, diagnosis=diagnosis.stages(model, step, model.noise().inputs[0].cpu()))
         if case.ranks:
             extras.require_equal_weights(model)
         return result if model.training or case.phase else replace(result, latency=extras.latency(model, step))

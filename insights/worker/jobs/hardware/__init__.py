@@ -10,6 +10,10 @@ BLOCK_SECONDS = 0.1
 class HardwareJob(Job):
     """By default `inspect` checks its whole answer, so it needs no reference."""
 
+    @property
+    def room(self) -> int:
+        return self.context.free_share or self.context.info.memory_bytes // 2
+
     def run(self, trial: Trial, draft: Result) -> Result:
         """One step warms it up: more would hide the speed of a cool device."""
         self.context.timer.block(self.step, 1)

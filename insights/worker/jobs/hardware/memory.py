@@ -20,13 +20,7 @@ def pattern(size: int, device: torch.device) -> Tensor:
     return torch.arange(1, size // 4 + 1, dtype=torch.int32, device=device).mul_(1_103_515_245)
 
 
-class MemoryJob(HardwareJob):
-    @property
-    def room(self) -> int:
-        return self.context.free_share or self.context.info.memory_bytes // 2
-
-
-class Bandwidth(MemoryJob):
+class Bandwidth(HardwareJob):
     """Counts the bytes read and those written. Its subclasses count each byte once."""
 
     most_bytes, passes, what = 2048 * MIB, 2, "a copy within its memory"
@@ -82,7 +76,7 @@ class ToNextDevice(FromHost):
         return count
 
 
-class AllReduce(MemoryJob):
+class AllReduce(HardwareJob):
     """Counts what each device must send, as NCCL's tests do, so that it compares with a link's speed."""
 
     def prepare(self) -> Settings:
@@ -105,7 +99,7 @@ class AllReduce(MemoryJob):
         return True
 
 
-class Patterns(MemoryJob):
+class Patterns(HardwareJob):
     """Each step fills the memory and then reads it back. Every other one inverts the bits, so each holds 0 and 1."""
 
     def prepare(self) -> Settings:

@@ -19,7 +19,6 @@ from insights.worker.jobs.language import hf_config
 from insights.worker.jobs.language.hf_config import Configuration
 from insights.worker.jobs.language.serving import Decoder, Serving
 from insights.worker.jobs.language.training import LanguageNetwork, LanguageTraining, next_token_loss
-from insights.worker.model import SEED
 from insights.worker.network import Network
 from insights.workloads.transformer import GENERATED
 
@@ -36,19 +35,13 @@ class WithLoss(nn.Module):
         return next_token_loss(self.model(input_ids=tokens, use_cache=False).logits, targets)
 
 
-def _build(configuration: Configuration, device: torch.device, dtype: torch.dtype) -> Any:
-    torch.manual_seed(SEED)
-    with device:
-        return configuration.build(dtype)
-
-
 class HfNetwork(LanguageNetwork):
     def __init__(self, configuration: Configuration) -> None:
         super().__init__(WithLoss(configuration.empty), configuration.shape, configuration.length)
         self._configuration = configuration
 
     def place(self, device: torch.device) -> None:
-        self.module = WithLoss(_build(self._configuration, device, torch.float32))
+        self.module = WithLoss(self._configuration.build(device, torch.float32))
 
 
 class HfTraining(LanguageTraining):
@@ -62,10 +55,10 @@ class HfTraining(LanguageTraining):
 class HfDecoder(Decoder):
     """With the cache that the model makes for itself, which grows."""
 
-    def __init__(self, model: Any, batch: int, length: int, vocabulary: int) -> None:
+    def __init__(self, model: Any, batch: int, length: int, vocabulary: int, cache: Any = None) -> None:
         super().__init__(batch, length, vocabulary, model.device)
         self.model = model
-        self.cache: Any = None
+        self.cache: Any = cache
         self._prompts: Any = None  # the cache after the prompt
         self._keyword = next((name for name in CACHE_NAMES if name in inspect.signature(model.forward).parameters), "")
         if not self._keyword:
@@ -94,10 +87,6 @@ class HfDecoder(Decoder):
 
 class StaticDecoder(HfDecoder):
     """With a cache of fixed size, as a graph and a compiler need."""
-
-    def __init__(self, model: Any, batch: int, length: int, vocabulary: int, cache: Any) -> None:
-        super().__init__(model, batch, length, vocabulary)
-        self.cache = cache
 
     def _hold(self, tokens: int) -> None:
         for layer in self.cache.layers:
@@ -139,7 +128,7 @@ class HfServing(Serving):
 
     @functools.cached_property
     def model(self) -> Any:
-        return _build(self._configuration, self.context.device, self.dtype).eval()
+        return self._configuration.build(self.context.device, self.dtype).eval()
 
     def make_decoder(self, batch: int) -> Decoder:
         what = (self.model, batch, self.length, self.shape.vocabulary)

@@ -13,6 +13,7 @@ from torch import nn
 from insights.results.case import SERVING
 from insights.runner.protocol import Finished, Task
 from insights.worker.failure import Failure, summary
+from insights.worker.model import SEED
 from insights.workloads import HUB
 from insights.workloads.transformer import GENERATED, Shape
 
@@ -78,8 +79,7 @@ class Configuration:
             fields = dict(json.loads(self.raw))
             self.quantised = "quantization_config" in fields
             self._config = self._causal(_without_ignored(fields))
-            with torch.device("meta"):
-                self.empty = self.build(torch.float32)
+            self.empty = self.build(torch.device("meta"), torch.float32)
         except Failure:
             raise
         except Exception as error:
@@ -103,11 +103,13 @@ class Configuration:
             raise Failure("error", f"{self.name} is a {kind} model, not a causal one. Run it as FILE.py:FUNCTION.")
         return config
 
-    def build(self, dtype: torch.dtype) -> Any:
-        """With random weights, on the current default device."""
+    def build(self, device: torch.device, dtype: torch.dtype) -> Any:
+        """With seeded random weights."""
         import transformers
 
-        return transformers.AutoModelForCausalLM.from_config(self._config, dtype=dtype, trust_remote_code=False)
+        torch.manual_seed(SEED)
+        with device:
+            return transformers.AutoModelForCausalLM.from_config(self._config, dtype=dtype, trust_remote_code=False)
 
 
 def _without_ignored(fields: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from insights.worker.failure import wrong
 from insights.worker.job import Observation
 from insights.worker.jobs.language import seeded
 from insights.worker.jobs.language.serving import Decoder, Serving
-from insights.worker.reference import Reference, start_early
+from insights.worker.reference import Reference
 from insights.worker.tuning import Kernels
 from insights.workloads.llama import EPSILON, ROTARY_BASE
 from insights.workloads.transformer import GENERATED, Shape
@@ -192,7 +192,7 @@ class LlamaServing(Serving):
     def start_reference(self) -> None:
         self._checked_tokens = GENERATED if self.context.case.mode == "decode" else 1
         self._reference = LlamaReference(self.shape, self.dtype, self.context.batch, self.length, self._checked_tokens)
-        start_early(self.context, self._reference)
+        self._reference.start_early(self.context)
 
     def prepare(self) -> Settings:
         settings = super().prepare()

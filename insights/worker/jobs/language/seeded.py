@@ -25,13 +25,10 @@ def weight(name: str, shape: torch.Size, dtype: torch.dtype = torch.float32) -> 
     return _pool(dtype).repeat((start + size) // POOL + 1)[start : start + size].view(shape)
 
 
-@torch.no_grad()
 def materialise(module: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
     """Give a module from the meta device its weights, one at a time, so that the host never holds them all."""
-    for name, empty in list(module.named_parameters()):
-        owner, _, attribute = name.rpartition(".")
-        values = weight(name, empty.shape, dtype).to(device, copy=True)
-        setattr(module.get_submodule(owner), attribute, nn.Parameter(values))
+    weights = {name: weight(name, each.shape, dtype).to(device, copy=True) for name, each in module.named_parameters()}
+    module.load_state_dict(weights, strict=False, assign=True)
 
 
 class Texts:

@@ -14,7 +14,6 @@ from insights.worker import host_limit, model_cost, tuning
 from insights.worker.context import Context
 from insights.worker.failure import require_finite
 from insights.worker.job import Job
-from insights.worker.jobs.language.attention import attention_kernel
 from insights.worker.search import TRIAL_SECONDS
 from insights.worker.step import DTYPES, capture
 from insights.worker.timing import Work
@@ -90,7 +89,7 @@ class Serving(Job):
         context.stage("Running the first steps")
         if self.timed is self.decode:
             self.prefill()
-        attention = attention_kernel(self.timed)
+        attention = model_cost.attention_kernel(self.timed)
         self.decoder.rewind()
         kernels, need = tuning.usable(context, self.kernels())
         if kernels:

@@ -5,9 +5,8 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 
 from insights.results.result import Settings
-from insights.worker.jobs.language.attention import attention_kernel
 from insights.worker.jobs.model import ModelJob
-from insights.worker.model_cost import ModelCost, weight_bytes
+from insights.worker.model_cost import ModelCost, attention_kernel, weight_bytes
 from insights.worker.network import Batch, Network
 from insights.workloads.transformer import Shape
 
