@@ -9,8 +9,6 @@ from backends.device import Device
 from backends.sensors.base import Reading, Sensor
 from backends.sensors.support import attempt
 
-__all__ = ["Reading", "Sensor", "open_sensor"]
-
 
 def open_sensor(device: Device) -> Sensor | None:
     """The device's sensors, or None when there is no source or the device cannot be told from its neighbours."""

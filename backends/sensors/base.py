@@ -1,7 +1,9 @@
 """The contract of a device's sensors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Sensor(ABC):
     """Bound to one device. It needs no root, prints nothing and never raises."""
 
     interval: float = 0.25  # seconds between readings that leave the benchmark undisturbed
+    _errors: Mapping[str, Any] = {}
 
     @abstractmethod
     def read(self) -> Reading: ...
@@ -46,3 +49,10 @@ class Sensor(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Let go of the vendor's library."""
+
+    def _with_repairs(self, corrected: Any, uncorrected: Any, repairs: Callable[[], Any]) -> Mapping[str, Any]:
+        """A reading's fields on the memory. Only an error leads to a repair, so only then is `repairs` asked again."""
+        counts = {"corrected_errors": corrected, "uncorrected_errors": uncorrected}
+        if not counts.items() <= self._errors.items():
+            self._errors = counts | (repairs() or {})
+        return self._errors

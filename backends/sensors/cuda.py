@@ -77,7 +77,6 @@ class Nvml(Sensor):
         self._counts_processes = not (has_tenants or has_desktop)
         # A GPU that is joined to its processor directly, as GB10 and GH200 are, reports a made-up PCIe link.
         self._has_link = not (integrated or getattr(_ask("GetC2cModeInfoV1", card), "isC2cEnabled", False))
-        self._errors: dict[str, Any] = {}
         self._temperature = self._working("GetTemperatureV", "GetTemperature", pynvml.NVML_TEMPERATURE_GPU)
         self._reasons = self._working("GetCurrentClocksEventReasons", "GetCurrentClocksThrottleReasons")
         self._fixed: dict[str, Any] = {
@@ -97,18 +96,10 @@ class Nvml(Sensor):
         """Power or energy, of which a slice's share is unknown."""
         return None if self._sliced else positive(_ask(name, self._card), 1000)
 
-    def _memory_errors(self) -> dict[str, Any]:
-        counts = {
-            "corrected_errors": _ask("GetTotalEccErrors", self._card, CORRECTED, VOLATILE),
-            "uncorrected_errors": _ask("GetTotalEccErrors", self._card, UNCORRECTED, VOLATILE),
-        }
-        if not counts.items() <= self._errors.items():  # only an error leads to a repair
-            self._errors = counts | _repairs(self._card)
-        return self._errors
-
     def read(self) -> Reading:
         card = self._card
         processes = _ask("GetComputeRunningProcesses", self._handle) if self._counts_processes else None
+        corrected, uncorrected = (_ask("GetTotalEccErrors", card, kind, VOLATILE) for kind in (CORRECTED, UNCORRECTED))
         return Reading(
             temperature_c=number(_ask(self._temperature, card, pynvml.NVML_TEMPERATURE_GPU)),
             power_w=self._share("GetPowerUsage"),
@@ -122,7 +113,7 @@ class Nvml(Sensor):
             link_generation=self._link("GetCurrPcieLinkGeneration"),
             processes=None if processes is None else len(processes),
             **self._fixed,
-            **self._memory_errors(),
+            **self._with_repairs(corrected, uncorrected, lambda: _repairs(card)),
         )
 
     def driver(self) -> str | None:

@@ -71,7 +71,6 @@ class AmdSmi(Sensor):
         self._capability = None if device.shares_host_memory else attempt(_link_capability, device.bus)
         # An MI250's first die reports the power of both. Of that chip's cards, only the MI210 has a single die.
         self._shares_power = partitioned or (device.architecture == "gfx90a" and "MI210" not in device.name)
-        self._errors: dict[str, Any] = {}
         # Chosen once, so that a curve never jumps between two places on the chip.
         self._place = "HOTSPOT" if self._temperature("HOTSPOT") else "EDGE"
 
@@ -113,16 +112,6 @@ class AmdSmi(Sensor):
         # A process that computes on another card can have this one open too, but holds no memory on it.
         return sum(process["memory_usage"]["vram_mem"] > 0 for process in self._ask("gpu_process_list"))
 
-    def _memory_errors(self) -> dict[str, Any]:
-        totals = self._fields("gpu_total_ecc_count")
-        counts = {
-            "corrected_errors": _count(totals.get("correctable_count")),
-            "uncorrected_errors": _count(totals.get("uncorrectable_count")),
-        }
-        if not counts.items() <= self._errors.items():  # only an error leads to a repair
-            self._errors = counts | (attempt(self._retired_pages) or {})
-        return self._errors
-
     def _retired_pages(self) -> dict[str, Any]:
         states = [page["status"] for page in self._ask("gpu_bad_page_info")]
         return {
@@ -137,6 +126,8 @@ class AmdSmi(Sensor):
         memory_clock = self._fields("clock_info", self._smi.AmdSmiClkType.MEM)
         activity = {} if self._partitioned else self._fields("gpu_activity")
         watts = _supported(power.get("current_socket_power")) or _supported(power.get("average_socket_power"))
+        errors = self._fields("gpu_total_ecc_count")
+        corrected, uncorrected = _count(errors.get("correctable_count")), _count(errors.get("uncorrectable_count"))
         return Reading(
             temperature_c=self._temperature(self._place),
             power_w=None if self._shares_power else watts or None,
@@ -150,7 +141,7 @@ class AmdSmi(Sensor):
             default_power_limit_w=_supported(positive(cap.get("default_power_cap"), 1e6)),
             processes=None if self._partitioned else attempt(self._processes),
             **self._link(),
-            **self._memory_errors(),
+            **self._with_repairs(corrected, uncorrected, lambda: attempt(self._retired_pages)),
         )
 
     def driver(self) -> str | None:
