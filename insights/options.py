@@ -6,6 +6,7 @@ import dataclasses
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -135,14 +136,6 @@ def several(convert: Callable[[str], T]) -> Callable[[str], tuple[T, ...]]:
     return lambda text: tuple(convert(item.strip()) for item in text.strip(", ").split(","))
 
 
-def whole(least: int, most: int) -> Callable[[str], int]:
-    return _bounded(int, "a whole number", least, most)
-
-
-def number(least: float, most: float) -> Callable[[str], float]:
-    return _bounded(float, "a number", least, most)
-
-
 def _bounded(kind: Callable[[str], N], noun: str, least: N, most: N) -> Callable[[str], N]:
     def convert(text: str) -> N:
         with contextlib.suppress(ValueError):
@@ -151,3 +144,7 @@ def _bounded(kind: Callable[[str], N], noun: str, least: N, most: N) -> Callable
         raise argparse.ArgumentTypeError(f"{text!r} will not do. Give {noun} from {least:.12g} to {most:.12g}")
 
     return convert
+
+
+whole = partial(_bounded, int, "a whole number")
+number = partial(_bounded, float, "a number")

@@ -41,13 +41,8 @@ def open_dataset(path: Path, *, progress: Callable[[int], None] = lambda seen: N
     else:
         index = index_manifest(path, hints, tally)
     progress(tally.seen)
-    return replace(index, notes=(*index.notes, _summary(index)))
-
-
-def _summary(index: Index) -> str:
-    """A layout that was misread shows here, before any time is spent on it."""
+    # A layout that was misread shows here, before any time is spent on it.
+    classes = f"Found {count(len(index.classes), 'class')}: {some(index.classes, 5)}."
     held_out = f"{len(index.validation):,}" if index.validation else "none"
-    return (
-        f"Found {count(len(index.classes), 'class')}: {some(index.classes, 5)}. "
-        f"Images: {len(index.train):,} for training, {held_out} for validation."
-    )
+    summary = f"{classes} Images: {len(index.train):,} for training, {held_out} for validation."
+    return replace(index, notes=(*index.notes, summary))

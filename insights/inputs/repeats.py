@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from insights.analysis.entries import Entry
@@ -16,6 +17,7 @@ _COUNTERS |= {"id", "index", "no", "date", "time", "datetime", "timestamp"}
 _NOISE = 1.1  # repeats agree within this factor
 _DOUBTFUL = 1.5  # rows this far apart may not be repeats
 _ABSURD = 100  # a thousands separator that split a cell leaves a speed about a thousandth of itself
+_rate = attrgetter("entry.speed")
 
 
 class Speed(NamedTuple):
@@ -103,10 +105,6 @@ def _is_shared(speeds: list[Speed], column: int) -> bool:
 
 def _value(row: Row, column: int) -> str:
     return " ".join(row.cells[column].casefold().split())
-
-
-def _rate(speed: Speed) -> float:
-    return speed.entry.speed
 
 
 def _spread(speeds: Iterable[Speed]) -> float:

@@ -1,5 +1,6 @@
 """What the user asked for, by flags or keywords, checked as far as that is possible before any device is known."""
 
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
@@ -11,7 +12,6 @@ from backends import host
 from insights.errors import UsageError
 from insights.options import choice, codec, flag, number, path, place, several, whole
 from insights.results.case import INPUTS, PRECISIONS, Cache, Input, Loading, Optimizer, Precision, Scaler, Tier
-from insights.runner.cluster import Cluster, find_cluster
 from insights.text import plain
 from insights.workloads.classifiers import classic_images
 from insights.workloads.suites import SUITES
@@ -40,6 +40,30 @@ def _name(text: str) -> str:
     if not 0 < len(plain(text)) <= 100:
         raise UsageError("--node needs a name of 1 to 100 characters.")
     return plain(text)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The machines of a data-parallel run."""
+
+    nodes: int = 1
+    node: int = 0
+    address: str = "127.0.0.1"
+    port: int = 29500
+    # These are set when the user's own torchrun started this command, once for each rank.
+    rank: int | None = None
+    ranks: int = 1
+    local_rank: int = 0
+    local_ranks: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.node == 0 and not self.rank
+
+    @property
+    def decides_alone(self) -> bool:
+        """No other command has to make the same decisions."""
+        return self.nodes == 1 and self.ranks == 1
 
 
 # fmt: off
@@ -154,7 +178,17 @@ class Request:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return find_cluster(self.nnodes, self.node_rank, self.master_addr, self.master_port)
+        if not all(name in os.environ for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")):
+            address = self.master_addr if self.master_addr and self.nnodes > 1 else Cluster.address
+            return Cluster(self.nnodes, self.node_rank, address, self.master_port)
+        if self.nnodes > 1:
+            raise UsageError("torchrun has already placed this rank. Give --nnodes to torchrun alone.")
+        try:
+            rank, ranks, local_rank = (int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK"))
+            local_ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        except ValueError:
+            raise UsageError("RANK, WORLD_SIZE and LOCAL_RANK must be numbers. Unset them, or use torchrun.") from None
+        return Cluster(rank=rank, ranks=ranks, local_rank=local_rank, local_ranks=local_ranks)
 
     @property
     def is_parallel(self) -> bool:

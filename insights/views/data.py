@@ -17,11 +17,7 @@ def answer(result: Result) -> Iterator[Part]:
         yield Paragraph(f"The limit is {bottleneck.LIMITS[result.diagnosis.limit]}.", "answer")
 
 
-def details(result: Result) -> list[Part]:
-    return [*_dataset(result), *_diagnosis(result)]
-
-
-def _dataset(result: Result) -> Iterator[Part]:
+def dataset(result: Result) -> Iterator[Part]:
     data, epoch, settings = result.dataset, result.epoch, result.settings
     if not (data and epoch and settings):
         return
@@ -42,7 +38,7 @@ def _dataset(result: Result) -> Iterator[Part]:
     yield Facts(rows)
 
 
-def _diagnosis(result: Result) -> Iterator[Part]:
+def diagnosis(result: Result) -> Iterator[Part]:
     found = result.diagnosis
     if not (found and result.rate):
         return

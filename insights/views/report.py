@@ -61,7 +61,7 @@ def _standings(results: list[Result]) -> Iterator[Part]:
 
 def _sections(results: list[Result]) -> Iterator[Part]:
     for result in results:
-        if parts := [*data.answer(result), *data.details(result), *score.ranks(result), *score.batch_search(result)]:
+        if parts := [*data.answer(result), *score.sections(result)]:
             yield from (Heading(_name(result)), *parts)
 
 

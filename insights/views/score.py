@@ -36,7 +36,7 @@ def document(result: Result) -> Iterator[Part]:
         yield Paragraph(words, "warning" if behind else "plain")
     yield from data.answer(result)
     yield Facts([(label, figure(value) + spread), *_details(result)], "table")
-    yield from (*data.details(result), *ranks(result), *batch_search(result), *_standing(result))
+    yield from (*sections(result), *_standing(result))
     yield from overview.published([result])
     if len(result.blocks) > 1:
         yield Curves(f"Each timed block, {result.noun}/s", "seconds", [("", thermal.speeds(result))], decorative=True)
@@ -162,13 +162,13 @@ def _scaling(scaling: Scaling, noun: str) -> Iterator[tuple[str, str]]:
         yield "Slowest rank", f"{scaling.slowest_rank}, at {pace}"
 
 
-def ranks(result: Result) -> Iterator[Part]:
+def sections(result: Result) -> Iterator[Part]:
+    """Those that only some results have: real data, several ranks, and a search for the batch."""
+    yield from data.dataset(result)
+    yield from data.diagnosis(result)
     if (scaling := result.scaling) and len(scaling.rank_rates) > 1:
         bars = [(f"rank {i}", rate, i == scaling.slowest_rank) for i, rate in enumerate(scaling.rank_rates)]
         yield Bars(f"Each rank's own pace, {result.noun}/s", bars, decorative=True)
-
-
-def batch_search(result: Result) -> Iterator[Part]:
     if tried := [(f"batch {t.batch}", t.rate, t.batch == result.batch) for t in result.batch_trials if t.rate]:
         yield Bars(f"Batches tried, briefly ({result.noun}/s)", tried)
         yield from (Paragraph(f"Batch {t.batch}: {t.note}.", "aside") for t in result.batch_trials if t.note)

@@ -29,18 +29,16 @@ class Context:
         self.device = backend.activate(self.case.devices[group.place])
         free = backend.free_memory()  # None if the driver will not say
         self.free_share = free and free // (self.case.slots if self.info.shares_host_memory else 1)
-        self.arithmetic = self._set_arithmetic()
+        self.arithmetic: Arithmetic = self.case.dtype
+        if self.case.tier != "classic" or self.case.dtype != "FP32":
+            backend.set_fp32(reduced=self.case.dtype == "TF32")
+        elif self.info.default_fp32 != "FP32":  # the classic tier keeps the vendor's default
+            self.arithmetic = "TF32-CONV"
         self.tolerances = self.spec.tolerances[self.arithmetic]
         self.pinned = self.case.pin_memory and backend.pins_memory
         self.set_autotune(self.case.autotune)
         group.join(backend, self.device)
         self.timer = Timer(backend.synchronize, group)
-
-    def _set_arithmetic(self) -> Arithmetic:
-        if self.case.tier == "classic" and self.case.dtype == "FP32":
-            return "FP32" if self.info.default_fp32 == "FP32" else "TF32-CONV"
-        self.backend.set_fp32(reduced=self.case.dtype == "TF32")
-        return self.case.dtype
 
     def set_autotune(self, on: bool) -> None:
         if self.backend.autotunes:

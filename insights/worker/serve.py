@@ -63,7 +63,7 @@ def perform(task: protocol.Task, channel: Channel) -> protocol.Outcome:
     group = Ranks(task, channel) if task.action == "measure" and task.case.ranks else Alone()
     job = None
     try:
-        kind: type[Job] = pkgutil.resolve_name(task.spec.job_for(task.case.mode))
+        kind: type[Job] = pkgutil.resolve_name((task.case.mode == "train" and task.spec.training_job) or task.spec.job)
         if task.action == "build":
             channel.send(protocol.Stage("Building the model", protocol.START_UP))
             return kind.validate(task)

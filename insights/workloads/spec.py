@@ -52,9 +52,6 @@ class Spec(Struct, frozen=True, kw_only=True):
     def learning_rate(self) -> float:
         return LEARNING_RATES[self.optimizer]
 
-    def job_for(self, mode: str) -> str:
-        return self.training_job if self.training_job and mode == "train" else self.job
-
     def usual_batch(self, mode: str, on_host: bool) -> int:
         return 1 if mode in SERVING else self.host_batch if on_host else self.batch
 

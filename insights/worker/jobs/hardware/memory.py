@@ -24,14 +24,13 @@ class Bandwidth(HardwareJob):
     """Counts the bytes read and those written. Its subclasses count each byte once."""
 
     most_bytes, passes, what = 2048 * MIB, 2, "a copy within its memory"
-
-    def ends(self) -> tuple[torch.device, torch.device]:
-        return self.context.device, self.context.device
+    sender, receiver = "device", "device"
 
     def prepare(self) -> Settings:
         most = 256 * MIB if self.context.info.shares_host_memory else self.most_bytes  # larger than any cache
-        size, (start, end) = min(most, self.room // 8), self.ends()
-        self._source, self._wanted = pattern(size, start), pattern(size, end)
+        size, own = min(most, self.room // 8), self.context.device
+        places = {"host": HOST, "device": own, "next": torch.device(own.type, self.context.case.devices[-1])}
+        self._source, self._wanted = pattern(size, places[self.sender]), pattern(size, places[self.receiver])
         self._target = torch.zeros_like(self._wanted)
         if self.context.pinned:
             self._source, self._target = (t.pin_memory() if t.is_cpu else t for t in (self._source, self._target))
@@ -52,23 +51,17 @@ class Bandwidth(HardwareJob):
 
 class FromHost(Bandwidth):
     most_bytes, passes, what = 128 * MIB, 1, "a copy from the host"
-
-    def ends(self) -> tuple[torch.device, torch.device]:
-        return HOST, self.context.device
+    sender, receiver = "host", "device"
 
 
 class ToHost(FromHost):
     what = "a copy to the host"
-
-    def ends(self) -> tuple[torch.device, torch.device]:
-        return self.context.device, HOST
+    sender, receiver = "device", "host"
 
 
 class ToNextDevice(FromHost):
     most_bytes, what = 512 * MIB, "a copy to the next device"
-
-    def ends(self) -> tuple[torch.device, torch.device]:
-        return self.context.device, torch.device(self.context.device.type, self.context.case.devices[1])
+    sender, receiver = "device", "next"
 
     def step(self) -> int:
         count = super().step()

@@ -96,7 +96,8 @@ class Serving(Job):
             with tuning.trying(context, "kernels"):
                 self.timed.work, attention = kernels(self.decoder), "our own"
                 self.timed()
-        compiled = case.tier == "peak" and not kernels and self._compile()
+        if compiled := case.tier == "peak" and not kernels and self.compiles:
+            self._compile()
         self._capture()
         return Settings(
             arithmetic=context.arithmetic,
@@ -117,16 +118,13 @@ class Serving(Job):
         self.prefill, self.decode = Call(self.context, self.decoder.prefill), Call(self.context, self.decoder.decode)
         self.timed = self.decode if self.context.case.mode == "decode" else self.prefill
 
-    def _compile(self) -> bool:
+    def _compile(self) -> None:
         context = self.context
-        if not self.compiles:
-            return False
         # Tuning turns the products of one token with a matrix into reductions, which read the weights faster.
         mode = "max-autotune-no-cudagraphs" if self.timed is self.decode and context.has_triton else None
         with tuning.trying(context, "compile"):
             self.timed.work = torch.compile(self.timed.work, mode=mode, dynamic=False)
             self.timed()
-        return True
 
     def _capture(self) -> None:
         if self.graph:
