@@ -36,7 +36,8 @@ class Model:
         module, self._placed = self.network.module, True
         if not self.training:
             self.network.calibrate(self.network.noise(16, self.context.device))
-        module.to(self.weight_type).train(self.training)
+        module.to(self.weight_type).train()  # which drops what timm's attention has cached in FP32
+        module.train(self.training)
 
     def prepare(self, tensor: Tensor) -> Tensor:
         """An input in the model's own type and layout."""

@@ -85,6 +85,37 @@ def own(tmp_path, returned, **fields):
     return perform(source=tmp_path / "mine.py", model="mine.py:build", **fields)
 
 
+CACHING = """
+import torch
+
+class Caching(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.weight, self.cached = torch.nn.BatchNorm1d(7), torch.nn.Parameter(torch.randn(3, 7)), None
+
+    def train(self, mode=True):
+        self.cached = None if mode else self.cached
+        return super().train(mode)
+
+    def forward(self, x):
+        if self.training:
+            return self.norm(x) @ self.weight.T
+        if self.cached is None:
+            self.cached = self.weight.T.clone()
+        return self.norm(x) @ self.cached
+
+def build():
+    return Caching(), torch.randn(2, 7)
+"""
+
+
+def test_what_a_model_cached_in_fp32_is_gone_when_it_infers_in_half_precision(tmp_path):
+    """Older timm releases keep attention biases like this, until the model is next set to train."""
+    (tmp_path / "mine.py").write_text(CACHING)
+    result = perform(source=tmp_path / "mine.py", model="mine.py:build", mode="infer", dtype="FP16-PURE")
+    assert result.ok, result.error
+
+
 @pytest.mark.parametrize(
     "returned",
     [

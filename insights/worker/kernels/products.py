@@ -63,7 +63,7 @@ def multiply(total, a, b, top, left, M, N, K, BK: tl.constexpr, TRANSPOSED: tl.c
     return total
 
 
-class Product:
+class Tiling:
     """A launch whose programs each write a tile of `out`. Of two inner dimensions, give their common divisor."""
 
     def __init__(self, launch: Launcher, use: str, out: Tensor, inner: int) -> None:

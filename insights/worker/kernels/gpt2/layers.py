@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor, nn
 
 from insights.worker.kernels.launch import Launcher, at, wait
-from insights.worker.kernels.products import Product, multiply, place, read, write
+from insights.worker.kernels.products import Tiling, multiply, place, read, write
 
 # Waves are the programs for each processor, where they loop over the rows. All of them fit on an H100 at once.
 NORM_WAVES = 4
@@ -144,7 +144,7 @@ def gather(launch: Launcher, parts: Sequence[Tensor], out: Tensor) -> Tensor:
 
 def narrow_backward(launch: Launcher, g: Tensor, weight: Tensor, wide: Tensor) -> Tensor:
     """Writes g @ weight, taken back through GELU, over GELU's input `wide`. Returns its sums."""
-    product, sums = Product(launch, "narrow", wide, len(weight)), launch.zeros(wide.shape[1], dtype=torch.float32)
+    product, sums = Tiling(launch, "narrow", wide, len(weight)), launch.zeros(wide.shape[1], dtype=torch.float32)
     product(_narrow_backward, *product.operands(g, weight, False), product.out, sums, *wide.shape, len(weight))
     return sums
 

@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 from insights.worker.kernels.launch import Launcher, wait
-from insights.worker.kernels.products import Product, multiply, place, read, write
+from insights.worker.kernels.products import Tiling, multiply, place, read, write
 
 from .common import add_moments, add_sum, new_sums, read_table, relu
 from .fold import Feedback, Folded
@@ -121,7 +121,7 @@ def _for_backward(weight: Tensor) -> tuple[Tensor, bool]:
 def squeeze(launch: Launcher, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """x @ weight^T and its moments."""
     y, sums = launch.empty(len(x), len(weight)), new_sums(launch, len(weight))
-    product = Product(launch, "squeeze", y, x.shape[1])
+    product = Tiling(launch, "squeeze", y, x.shape[1])
     product(_squeeze, *product.operands(x, weight), product.out, sums, *y.shape, x.shape[1])
     return y, sums
 
@@ -133,10 +133,10 @@ def expand(launch: Launcher, main: Folded, shortcut: Folded | Tensor) -> tuple[T
     bits = launch.empty(triton.cdiv(rows, _LARGEST_TILE), _LARGEST_TILE // 64, channels, 8, dtype=torch.uint8)
     if isinstance(shortcut, Folded):
         width = shortcut.inputs.shape[1]
-        product = Product(launch, "expand_projected", out, math.gcd(inner, width))
+        product = Tiling(launch, "expand_projected", out, math.gcd(inner, width))
         x: tuple[object, ...] = (*product.operands(shortcut.inputs, shortcut.scaled), shortcut.table)
     else:
-        product, width, x = Product(launch, "expand", out, inner), channels, (shortcut, None, None)
+        product, width, x = Tiling(launch, "expand", out, inner), channels, (shortcut, None, None)
     args = (*product.operands(main.inputs, main.scaled), main.table, *x, product.out, bits)
     product(_expand, *args, rows, channels, inner, width)
     return out, bits
@@ -153,7 +153,7 @@ def expand_backward(
     """The gradient of a folded convolution's input. If that is relu(norm(y)), also that BatchNorm's reduction."""
     out = torch.empty_like(folded.inputs)
     use = "shortcut_backward" if y is None else "expand_backward"
-    product = Product(launch, use, out, math.gcd(out.shape[1], g.shape[1]))
+    product = Tiling(launch, use, out, math.gcd(out.shape[1], g.shape[1]))
     reduction = (None, None, None) if y is None else (product.like_out(y), table, new_sums(launch, out.shape[1]))
     weight, transposed = _for_backward(folded.scaled)
     args = (*product.operands(g, weight, transposed), *product.operands(folded.inputs, feedback.matrix), *feedback[1:])
@@ -169,7 +169,7 @@ def squeeze_backward(
     Given the previous block's `bits`, it is taken through that block's ReLU and its columns are summed.
     """
     out, sums = launch.empty(len(g), weight.shape[1]), new_sums(launch, weight.shape[1])
-    product, (weight, transposed) = Product(launch, "squeeze_backward", out, g.shape[1]), _for_backward(weight)
+    product, (weight, transposed) = Tiling(launch, "squeeze_backward", out, g.shape[1]), _for_backward(weight)
     args = (*product.operands(g, weight, transposed), skip, bits)
     options = {"STRIDE": stride, "TRANSPOSED": transposed}
     product(_squeeze_backward, *args, product.out, sums, *out.shape, g.shape[1], *size, **options)
