@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from interpreting import BF16, DEVICE, EARLY, error, peak
+from interpreting import BF16, DEVICE, EARLY, GPU, error, peak
 from msgspec.structs import replace
 
 from insights.worker.jobs.language.gpt2 import Gpt2
@@ -12,6 +12,7 @@ from insights.workloads import gpt2
 
 SMALL = replace(gpt2.SPEC, shape=gpt2.shape(layers=1, heads=1, vocabulary=128, context=8), input=(8,))
 TRAIN = {"model": "gpt2", "batch": 1, "optimizer": "adamw", "learning_rate": 3e-4}
+FP32 = (torch.float32, 3e-3 if GPU else 2e-5)  # on a GPU, Triton's FP32 products are TF32
 
 
 def step_errors(dtype, batch, length, heads=3, scale=1024.0):
@@ -55,9 +56,10 @@ def without_gelus_slope(launch, g, weight, wide):
     return wide.copy_(g @ weight).float().sum(0)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.float16, 4e-3), BF16])
+@pytest.mark.parametrize(("dtype", "tolerance"), [FP32, (torch.float16, 4e-3), BF16])
 def test_a_step_matches_pytorch_at_odd_sizes_while_the_weights_change(run, dtype, tolerance):
-    assert all(value < tolerance for value in run(step_errors, dtype, 2, 3))
+    errors = run(step_errors, dtype, 2, 3)
+    assert all(value < tolerance for value in errors), errors
 
 
 @pytest.mark.parametrize("vocabulary", [5, 16_385, 50_304])
