@@ -92,7 +92,10 @@ def _busy_host(result: Result) -> Iterator[str]:
     load = mean(result.telemetry[0].samples, "host_other_percent") if result.telemetry else None
     replayed = result.settings and result.settings.graph and not result.dataset
     if load and load >= BUSY_HOST_PERCENT and not replayed:
-        yield f"Other programs took {load:.0f}% of the host's cores, and this run depends on them. Close them."
+        yield (
+            f"Other programs or virtual machines took {load:.0f}% of the host's cores, and this run depends on them. "
+            "Close those that are yours, or use a quieter host."
+        )
 
 
 def _shared(telemetry: Telemetry) -> Iterator[str]:

@@ -39,12 +39,14 @@ def document(run: Run, results: Sequence[Result]) -> Iterator[Part]:
 
 def _fastest(results: Sequence[Result]) -> Iterator[Part]:
     """Of each workload, where those are few enough to read at a glance."""
-    good = sorted((result for result in results if result.ok), key=lambda result: result.rate or 0)
-    best = {(r.model, r.mode, r.workload and r.workload.input): r for r in good}
-    for r in best.values() if len(best) <= 4 else ():
+    workloads: dict[object, list[Result]] = {}
+    for r in (result for result in results if result.ok):
+        workloads.setdefault((r.model, r.mode, r.workload and r.workload.input), []).append(r)
+    for cases in workloads.values() if len(workloads) <= 4 else ():
+        r = max(cases, key=lambda result: result.rate or 0)
         speed = f"score {figure(r.score)}" if r.score else f"{figure(r.rate)} {r.noun}/s"
         work = f"{describe(r)} at batch {r.batch}"
-        yield Paragraph(f"{'Fastest' if len(best) < len(good) else 'Measured'}: {speed}, for {work}.", "answer")
+        yield Paragraph(f"{'Fastest' if len(cases) > 1 else 'Measured'}: {speed}, for {work}.", "answer")
 
 
 def _language(settings: list[Settings]) -> Iterator[Part]:

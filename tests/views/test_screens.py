@@ -150,3 +150,9 @@ def test_a_table_tells_the_vendors_default_fp32_from_the_strict_one():
 def test_the_time_of_a_step_counts_short_last_batches_as_steps():
     result = builders.result(5000)
     assert "25.6 ms/step" in shown(replace(result, check=replace(result.check, steps=200)))
+
+
+def test_each_workloads_answer_comes_in_the_order_of_the_cases():
+    cases = [builders.tokens("gpt2", "train", speed, batch=batch) for speed, batch in ((9000, 4), (8000, 2))]
+    answers = re.findall(r"^(\w+): ([\d,]+) tokens/s", shown(*cases, builders.tokens("llama-1b", "decode", 500)), re.M)
+    assert answers == [("Fastest", "9,000"), ("Measured", "500")]
