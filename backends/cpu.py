@@ -31,6 +31,8 @@ class Cpu(Backend):
             memory_bytes=host.total_memory(),
             precisions=real,
             emulated=tuple(name for name in precisions(tf32=False, fp16=True, bf16=True) if name not in real),
+            # Without AMX, oneDNN has only its reference loop for FP16 weight gradients: a hundred times slower.
+            slow_convolutions=tuple(name for name in real if "FP16" in name and "amx_fp16" not in features),
             architecture="CPU",
             is_host=True,
             shares_host_memory=True,

@@ -12,6 +12,7 @@ class Device:
     memory_bytes: int
     precisions: tuple[str, ...]  # those that the hardware really has
     emulated: tuple[str, ...] = ()  # those that run, far slower, without hardware for them
+    slow_convolutions: tuple[str, ...] = ()  # of its precisions, those in which training convolutions is emulated
     default_fp32: str = "FP32"  # what the vendor's default "FP32" computes in: FP32, or TF32-CONV
     no_scaler: str | None = None  # why GradScaler cannot run here
     unusable: str | None = None  # why nothing can run on it, and the fix

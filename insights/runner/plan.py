@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from backends.device import Device
 from insights import workloads
 from insights.errors import UsageError
-from insights.results.case import PRECISIONS, SERVING, TOKENS, Case, Phase, Precision
+from insights.results.case import IMAGES, PRECISIONS, SERVING, TOKENS, Case, Phase, Precision
 from insights.results.result import Run
 from insights.runner import checkup
 from insights.runner.request import Request
@@ -189,7 +189,8 @@ def _precisions(
 ) -> tuple[dict[Precision, tuple[str, ...]], list[str]]:
     """Each precision that will run, with what its results must say; and what to say only once."""
     device = chosen[0]
-    real: list[Precision] = [name for name in PRECISIONS if all(name in each.precisions for each in chosen)]
+    slow = device.slow_convolutions if spec.unit == IMAGES and "train" in _modes(request, spec) else ()
+    real: list[Precision] = [n for n in PRECISIONS if n not in slow and all(n in each.precisions for each in chosen)]
     if not request.dtype and listed != ():
         absent = [name for name in listed or () if name not in real]
         notes = [f"The suite leaves out {', '.join(absent)}, which {device.name} lacks."] if absent else []
@@ -202,13 +203,13 @@ def _precisions(
     for name in request.dtype:
         if name in real:
             dtypes.setdefault(name, ())
-        elif name not in device.emulated:
+        elif name not in device.emulated + slow:
             can = ", ".join(real) + (f"; emulated: {', '.join(device.emulated)}" if device.emulated else "")
             raise UsageError(f"{device.name} cannot run {name}. Give -dt one of: {can}.")
         elif request.backend:
-            dtypes[name] = (f"{name} has no fast path on this CPU, so it is emulated. Use -dt FP32 to judge it.",)
+            dtypes[name] = (f"This CPU has no fast {name} for this work, so it is emulated. Use -dt FP32 to judge it.",)
         else:
-            note = f"This CPU has no fast {name}, so FP32 runs in its place. -d {device.backend} forces emulation."
+            note = f"This CPU has no fast {name} for this work, so FP32 runs in its place. -d cpu forces emulation."
             dtypes["FP32"] = (*dtypes.get("FP32", ()), note)
     return dtypes, []
 

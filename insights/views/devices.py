@@ -16,6 +16,7 @@ def document(found: Sequence[Found], vendors: Mapping[str, str]) -> Iterator[Par
             details = {
                 "Precisions": ", ".join(device.precisions),
                 "Emulated, and slow": ", ".join(device.emulated),
+                "Slow at training image models": ", ".join(device.slow_convolutions),
                 "No loss scaling": device.no_scaler,
                 "Cannot run": device.unusable,
             }

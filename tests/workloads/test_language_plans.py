@@ -112,7 +112,7 @@ def test_a_device_has_its_own_rating_or_none(name, gib, rated):
 
 
 def test_the_leaderboard_suite_is_all_that_is_ranked(planning, monkeypatch):
-    monkeypatch.setattr("backends.host.features", lambda: {"avx512_fp16", "avx512_bf16"})
+    monkeypatch.setattr("backends.host.features", lambda: {"amx_fp16", "avx512_bf16"})
     cases = [
         " ".join(c[key] for key in ("model", "mode", "dtype", "tier")) for c in plan(planning, "--suite", "leaderboard")
     ]
@@ -120,3 +120,16 @@ def test_the_leaderboard_suite_is_all_that_is_ranked(planning, monkeypatch):
         *(f"resnet50 train {dtype} {tier}" for dtype in ("FP32", "FP16") for tier in ("base", "classic")),
         *(f"{work} BF16 base" for work in ("gpt2 train", "llama-1b prefill", "llama-1b decode")),
     ]
+
+
+@pytest.mark.parametrize(("feature", "score"), [("avx512_fp16", "FP32"), ("amx_fp16", "FP16")])
+def test_fp16_without_amx_serves_all_but_the_training_of_image_models(planning, monkeypatch, feature, score):
+    monkeypatch.setattr("backends.host.features", lambda: {feature})
+    monkeypatch.setattr("torch.cpu.get_capabilities", dict, raising=False)
+
+    def dtypes(*words):
+        out = planning("--dry-run", "--json", "-dt", "FP16", *words)[1]
+        return [case["dtype"] for case in json.JSONDecoder().raw_decode(out)[0]["plan"]]
+
+    assert dtypes("-mt", "resnet50,gpt2") == [score, "FP16"]
+    assert dtypes("--mode", "infer") == dtypes("-d", "cpu") == ["FP16"]

@@ -45,7 +45,8 @@ class BurnIn(HardwareJob):
         self._steps = []
         for spec, network, reference in models:
             network.place(context.device)
-            self._steps += [self._training(spec, network, reference, d) for d in dtypes if d not in ("FP8", "TF32")]
+            left_out = ("FP8", "TF32", *(info.slow_convolutions if spec is SCORE else ()))
+            self._steps += [self._training(spec, network, reference, d) for d in dtypes if d not in left_out]
         self._turns = itertools.cycle(self._steps)
         self._all = [*(repeats for repeats, _, _ in self._products), *self._steps]
         return super().prepare()
