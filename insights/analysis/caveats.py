@@ -125,6 +125,10 @@ def _unlike_runs(comparison: Comparison) -> Iterator[str]:
         if entry.threads and baseline.threads and entry.threads != baseline.threads:
             threads = f"{count(entry.threads, 'thread')} and the baseline on {baseline.threads}"
             yield f"{device.name} ran on {threads}, so the ratio measures that too."
+        mine, other = (side.result.insights if side.result and side.key.kernels else None for side in (entry, baseline))
+        if mine and other and mine != other:
+            releases = f"Insights {mine} and the baseline those of {other}"
+            yield f"In peak, {device.name} ran the kernels of {releases}, so the ratio measures those too."
         ours, theirs = (side.result and side.result.dataset for side in (entry, baseline))
         if ours and theirs and ours.images + ours.skipped != theirs.images + theirs.skipped:
             sizes = f"{ours.images:,} images for {device.name} and {theirs.images:,} for the baseline"

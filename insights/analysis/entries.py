@@ -59,12 +59,14 @@ class Column:
 
 
 def mentions(work: Key, words: str) -> bool:
-    """Whether each word is part of the model, or is the mode, precision, tier, phase, input or dataset."""
+    """Whether each word is part of the model, or is the mode, precision, tier, phase, input or dataset.
+
+    The word `or` parts alternatives.
+    """
     whole = {str(word).casefold() for word in (work.mode, work.dtype, work.tier, work.phase, work.input, work.dataset)}
-    return all(
-        word in whole or (word not in TIERS and word in (work.model or "").casefold())
-        for word in re.findall(r"[^\s,]+", words.casefold())
-    )
+    model = (work.model or "").casefold()
+    alternatives = (re.findall(r"[^\s,]+", part) for part in words.casefold().split(" or "))
+    return any(all(word in whole or (word not in TIERS and word in model) for word in each) for each in alternatives)
 
 
 def measured(run: Run, result: Result) -> Entry:

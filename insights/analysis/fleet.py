@@ -84,7 +84,7 @@ class Census:
                 if allowed <= tolerance or percent < -allowed:  # a test that varies more would blur the chart
                     node.percent = percent if node.percent is None else min(node.percent, percent)
                 if percent < -max(tolerance, allowed):
-                    node.find("slow", f"{name} is {-percent:.1f}% below the median of {len(entries):,}.")
+                    node.find("slow", f"{name} is {-percent:.1f}% below the median of {len(entries):,} results.")
         self._name_the_odd()
         for node in self._nodes.values():
             if node.percent is None and node.status == "ok":

@@ -101,7 +101,7 @@ def arrange(devices: list[Column], question: Question) -> Comparison:
     devices = _selected(devices, question)
     if (question.only.strip() or question.tier) and not any(device.entries for device in devices):
         flags = " with ".join(f"--{name} {word!r}" for name in ("only", "tier") if (word := getattr(question, name)))
-        raise UsageError(f"{flags} matches no workload. Leave it out to see which there are.")
+        raise UsageError(f"{flags} matches no workload. Leave it out to see which there are, or join some with 'or'.")
     if question.tolerance is not None and len(devices) < 2:
         raise UsageError("--tolerance needs two sides. Name the result from before, and then the one from after.")
     baseline = sources.pick(question.baseline, devices, "--baseline") if question.baseline else devices[0]

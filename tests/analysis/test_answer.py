@@ -12,6 +12,7 @@ from insights.results import store
 from insights.results.result import Dataset, HostLimit, Settings, Workload
 
 EAGER = replace(result().settings, graph=False)
+FUSED = replace(result().settings, kernels=True)
 PUBLISHED = {"m4": 1591, "a770": 8049, "910b": 55517, "rtx 4090": 43733}
 
 
@@ -88,6 +89,11 @@ def test_a_tiers_name_is_not_looked_for_in_a_models():
         insights.compare("rtx 3090", "rtx 4090", only="base")
 
 
+def test_or_keeps_two_kinds_of_workload():
+    rows = insights.compare("h100", "h200", only="gpt2 OR llama decode", tier="base").rows
+    assert {(row.model, row.mode) for row in rows} == {("gpt2", "train"), ("llama-1b", "decode")}
+
+
 def test_only_the_side_that_waited_for_its_host_is_named():
     (warning,) = insights.compare(run(on("Eager", 1000, settings=EAGER)), run(on("Replayed", 2000))).warnings
     assert "Eager may have waited" in warning and "Replayed" not in warning
@@ -99,6 +105,7 @@ def test_only_the_side_that_waited_for_its_host_is_named():
         ({}, {"warnings": ("The device ran on battery.",)}, "The device ran on battery."),
         ({"devices": (device(threads=2),)}, {"devices": (device(threads=8),)}, "8 threads and the baseline on 2"),
         (*({"dataset": Dataset(name="train", images=n, classes=10, skipped=0)} for n in (90, 7000)), "Two datasets"),
+        (*({"insights": v, "tier": "peak", "settings": FUSED} for v in ("0.1.0", "0.2.0")), "kernels of Insights 0.2"),
     ],
 )
 def test_what_a_run_knows_of_itself_is_carried_into_the_comparison(ours, theirs, words):
