@@ -36,7 +36,7 @@ def _ask(pool: Pool, name: str, timeout: float | None) -> protocol.Found:
             pool.keep(worker)
         return reply
     pool.stop(worker)
-    death = cause_of_death(worker, pool.log, "Free some, or raise this machine's limit")
+    death = cause_of_death(worker, pool.log)
     trouble = death if reply else "stopped answering. Allow more time with --timeout."
     if name == backends.HOST or not _ask(pool, backends.HOST, timeout).devices:  # or only a plug-in is broken
         raise RunError(f"PyTorch does not start: its process {trouble}")

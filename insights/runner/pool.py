@@ -257,13 +257,14 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def cause_of_death(worker: Worker, log: Sequence[str], less_memory: str = "Free some, or lower -bs") -> str:
+def cause_of_death(worker: Worker, log: Sequence[str], batch_can_shrink: bool = False) -> str:
     """What to say after "the worker" or "rank 1"."""
     status = worker.status
     if status is None:
         return "died: it was killed, perhaps for lack of memory, or it crashed. Run again with --verbose to see more."
     if status == -9:
-        return f"was killed (SIGKILL), most often for lack of memory. {less_memory}."
+        fix = "lower -bs" if batch_can_shrink else "raise this machine's limit"
+        return f"was killed (SIGKILL), most often for lack of memory. Free some, or {fix}."
     if status >= _WINDOWS_CRASHES:
         return f"crashed (Windows error 0x{status:X}). Run again with --verbose to see more."
     if status < 0:

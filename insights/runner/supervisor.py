@@ -137,7 +137,8 @@ class Supervisor:
         if isinstance(message, Gone):
             if worker is self._launcher and self._lead:
                 return None  # its ranks' own ends say more
-            words = f"{self._name(worker)} {cause_of_death(worker, self._pool.log)}"
+            cause = cause_of_death(worker, self._pool.log, batch_can_shrink=watched.recording.task.case.batch != 1)
+            words = f"{self._name(worker)} {cause}"
             return watched.recording, protocol.Failed("crash", words, ingredient=watched.stage.ingredient)
         watched.warm |= isinstance(message, protocol.Warm)
         watched.done = isinstance(message, protocol.Finished)

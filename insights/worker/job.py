@@ -98,4 +98,5 @@ class Job(ABC):
         raise Failure("error", f"{self.context.case.model} cannot search for a batch. Give -bs a number.")
 
     def out_of_memory(self) -> str:
-        return "Out of memory. Close what else uses the device, or try a smaller -bs."
+        smaller = "" if self.context.case.batch == 1 else ", or try a smaller -bs"
+        return f"Out of memory. Close what else uses the device{smaller}."

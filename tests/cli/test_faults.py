@@ -63,7 +63,13 @@ def test_a_worker_that_is_killed_or_hangs_costs_one_case_each(command):
     assert running.wait().status == 1
     killed, hung, *rest = running.results
     assert (killed["cause"], killed["score"]) == ("crash", None) and "hung: no answer for 4 s" in hung["error"]
-    assert [result["status"] for result in rest] == ["ok", "ok"]
+    assert [result["status"] for result in rest] == ["ok", "ok"] and "lower -bs" in killed["error"]
+
+
+def test_a_killed_worker_at_batch_1_is_not_told_to_lower_it(command):
+    running = command.start(*LONG, "-bs", "1")
+    running.until("Measuring").family()[-1].kill()
+    assert running.wait().results[0]["error"].endswith("Free some, or raise this machine's limit.")
 
 
 @pytest.mark.parametrize(("moment", "no_fork"), [("Measuring", ""), ("Measuring", "1"), ("Starting PyTorch", "")])

@@ -39,6 +39,11 @@ def test_a_sound_device_passes(model):
     assert result.unit in ("flop", "bytes") and result.rate > 0
 
 
+def test_running_out_of_memory_names_no_flag_that_health_lacks(monkeypatch):
+    monkeypatch.setattr(products, "sized", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    assert run("products").error == "Out of memory. Close what else uses the device."
+
+
 @pytest.mark.parametrize(
     ("fault", "model", "fields", "words"),
     [
