@@ -47,7 +47,9 @@ def _remarks(nodes: list[Node]) -> Iterator[tuple[str, str]]:
             alike[health.gist(words)].append((node.name, words))
     for found in alike.values():
         names = list(dict.fromkeys(name for name, _ in found))
-        yield ", ".join(names) if len(names) <= NAMED else count(len(names), "node"), found[0][1]
+        first, words = found[0]
+        whose = f" These figures are {first}'s." if any(other != words for _, other in found) and names[1:] else ""
+        yield ", ".join(names) if len(names) <= NAMED else count(len(names), "node"), words + whose
 
 
 def _spread(fleet: Fleet) -> Iterator[Part]:

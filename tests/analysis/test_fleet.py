@@ -147,6 +147,14 @@ def nodes(tmp_path):
     return write
 
 
+@pytest.mark.parametrize(("second", "named"), [(9, True), (2, False)])
+def test_a_shared_warning_says_whose_figures_it_gives(nodes, tmp_path, capsys, second, named):
+    for number, percent in enumerate((2, second)):
+        nodes(number, 5000 + number, result={"warnings": (f"It lost {percent}% of its steps.",)})
+    text = screen(capsys, "fleet", tmp_path)[1]
+    assert "It lost 2% of its steps." in text and ("These figures are node000's." in text) == named
+
+
 def test_exactly_the_bad_nodes_of_a_thousand_are_reported_on_one_screen(nodes, tmp_path, capsys):
     for number in range(999):
         nodes(number)
