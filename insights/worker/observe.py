@@ -21,19 +21,23 @@ def snapshot(module: nn.Module) -> list[Tensor]:
     return [_on_host(tensor) for tensor in (*module.parameters(), *module.buffers())]
 
 
-def observe(step: Step, batch: Batch, reset: Callable[[], None], *, seed: int = 0, update: bool = False) -> Observation:
-    """One step that the scaler does not skip, from the present state, to which `reset` returns."""
-    before = list(map(_on_host, step.weights)) if update else []
-    # Without a scaler, a large batch's FP16 gradients underflow on any device, so the loss is raised to a small one's.
-    factor = 1 if step.loss_factor is None or step.network.small_gradients else max(1, len(batch.target) // 8)
-    _set_factor(step, factor)
+def take_step(step: Step, batch: Batch, reset: Callable[[], None], seed: int) -> None:
+    """One that the scaler does not skip, from the present state, to which `reset` returns."""
     while True:
         skipped = step.skipped()
         torch.manual_seed(seed)
         step(batch)
         if step.skipped() == skipped:
-            break
+            return
         reset()
+
+
+def observe(step: Step, batch: Batch, reset: Callable[[], None], *, seed: int = 0, update: bool = False) -> Observation:
+    before = list(map(_on_host, step.weights)) if update else []
+    # Without a scaler, a large batch's FP16 gradients underflow on any device, so the loss is raised to a small one's.
+    factor = 1 if step.loss_factor is None or step.network.small_gradients else max(1, len(batch.target) // 8)
+    _set_factor(step, factor)
+    take_step(step, batch, reset, seed)
     gradients = [torch.zeros(1) if each is None else _on_host(each).float() for each in step.gradients()]
     error = _update_error(step, before, gradients) if before else None
     _set_factor(step, 1)

@@ -18,7 +18,7 @@ from insights.worker.failure import Failure, require_finite
 from insights.worker.job import Job, Observation
 from insights.worker.model import SEED, Model
 from insights.worker.network import Batch, Network
-from insights.worker.observe import observe
+from insights.worker.observe import observe, take_step
 from insights.worker.reference import ImageReference, NetworkReference
 from insights.worker.search import TRIAL_SECONDS
 from insights.worker.timing import Work
@@ -178,13 +178,8 @@ class ModelJob(Job):
 
     def known_step(self) -> list[torch.Tensor]:
         step, (state, batch) = self._step, self._known
-        while True:
-            skipped = step.skipped()
-            step.restore(state)
-            torch.manual_seed(SEED)
-            step(batch)
-            if step.skipped() == skipped:
-                break
+        step.restore(state)
+        take_step(step, batch, lambda: step.restore(state), SEED)
         gradients = [gradient.flatten() for gradient in step.gradients() if gradient is not None]
         return [step.logits, torch.cat(gradients)] if gradients else [step.logits]
 
