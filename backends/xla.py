@@ -9,7 +9,6 @@ import torch
 from backends import host
 from backends.base import Backend, Unavailable, import_plugin, refuse_fallback
 from backends.device import Device
-from backends.sensors.support import attempt
 
 _READS = ("aten::_local_scalar_dense", "aten::nonzero")  # counted as run on the host, but they only read back
 _NO_TPU = "This is no TPU: torch-xla ran on the CPU. On a TPU machine, set PJRT_DEVICE=TPU."
@@ -48,7 +47,10 @@ class Xla(Backend):
         )
 
     def _memory(self, device: torch.device) -> dict[str, Any]:
-        return attempt(self._model.get_memory_info, device) or {}  # its CPU device raises
+        try:
+            return dict(self._model.get_memory_info(device))
+        except RuntimeError:  # as on its CPU device
+            return {}
 
     def libraries(self) -> dict[str, str]:
         return {"torch-xla": self._xla.__version__}
