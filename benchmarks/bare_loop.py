@@ -57,7 +57,7 @@ def replayed(step: Callable[..., None], example: tuple[torch.Tensor, ...]) -> Ca
     with torch.cuda.graph(graph):
         step(*held)
 
-    def replay(*pair: torch.Tensor) -> None:
+    def replay(*pair: torch.Tensor, _alive: object = step) -> None:  # the graph reads the tensors that `step` holds
         for static, tensor in zip(held, pair, strict=True):
             static.copy_(tensor)
         graph.replay()
