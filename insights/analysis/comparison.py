@@ -49,7 +49,8 @@ class Line:
             return None
         known = [e.interval_percent for e in (entry, self.baseline) if e.interval_percent is not None]
         # An interval says nothing of the next run's clocks, so none is trusted below what separate runs differ by.
-        return max(math.hypot(*known), BETWEEN_RUNS_PERCENT) if known else None
+        least = BETWEEN_RUNS_PERCENT.get(str(entry.key.tier), BETWEEN_RUNS_PERCENT["base"])
+        return max(math.hypot(*known), least) if known else None
 
     def within_noise(self, device: Column) -> bool | None:
         noise, speedup = self.noise(device), self.speedup(device)

@@ -10,7 +10,7 @@ from insights.results.case import IMAGES, SOAKS, TEST
 from insights.results.result import Block, Result
 
 TARGET_PERCENT = 0.5  # a run has settled when its 95% interval is this tight
-BETWEEN_RUNS_PERCENT = 0.6  # the widest gap seen between separate scores of one H100
+BETWEEN_RUNS_PERCENT = {"base": 0.6, "peak": 1.0}  # the widest gap seen between separate scores of one H100
 WORTHWHILE = 1.05  # a remedy that gains less is neither tried nor advised
 FEWEST_BLOCKS = 3
 FEWEST_SECONDS = 2.0  # that the leaderboard accepts

@@ -104,8 +104,8 @@ def _details(result: Result) -> Iterator[tuple[str, str]]:
     each = f"{figure(1000 / speed)} ms/{noun.removesuffix('s')}"
     rule = f"; score = {noun}/s x {result.score / speed:.3g}" if result.score else f"; {each}" * (result.unit != TOKENS)
     yield "Timed", f"{seconds:.1f} s in {count(len(result.blocks), 'block')}{rule}"
-    if result.score and not device.threads:
-        spread = f"separate runs of one H100 differ by up to {stats.BETWEEN_RUNS_PERCENT}%"
+    if result.score and not device.threads and result.tier in stats.BETWEEN_RUNS_PERCENT:
+        spread = f"separate runs of one H100 differ by up to {stats.BETWEEN_RUNS_PERCENT[result.tier]:g}%"
         yield "Repeats", f"the interval covers this run alone; {spread}"
     if latency := result.latency:
         tail = "99th percentile" if latency.batches >= 100 else f"slowest of {latency.batches}"

@@ -85,10 +85,16 @@ def test_a_sweep_names_the_smallest_batch_near_the_best():
     assert [sweep.enough for sweep in matrix.sweeps(results)] == [64]
 
 
-def test_a_score_says_how_far_separate_runs_differ_and_peak_why_it_ran_the_stock_recipe():
+@pytest.mark.parametrize(("tier", "stated"), [("base", ["0.6"]), ("peak", ["1"]), ("classic", [])])
+def test_a_score_says_how_far_separate_runs_differ_where_that_was_measured(tier, stated):
+    text = " ".join(shown(builders.result(tier=tier)).replace("\u2502", "").split())
+    assert re.findall(r"differ by up to (\S+)%", text) == stated
+
+
+def test_peak_says_why_it_ran_the_stock_recipe():
     settings = replace(builders.result().settings, compiled=True, kernels_need="FP16")
     text = " ".join(shown(builders.result(tier="peak", settings=settings)).replace("\u2502", "").split())
-    assert "differ by up to 0.6%" in text and "stock recipe: our kernels need FP16" in text
+    assert "stock recipe: our kernels need FP16" in text
 
 
 def test_a_name_stays_text():
