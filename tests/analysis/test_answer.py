@@ -10,6 +10,7 @@ from insights.cli import main
 from insights.leaderboard import submissions
 from insights.results import store
 from insights.results.result import Dataset, HostLimit, Settings, Workload
+from insights.workloads.suites import SUITES
 
 EAGER = replace(result().settings, graph=False)
 FUSED = replace(result().settings, kernels=True)
@@ -167,3 +168,11 @@ def test_our_own_suite_runs_are_compared_and_shown_beside_the_published(screen, 
     assert (mean.speedup, mean.approximate) == (pytest.approx(0.5, rel=1e-3), True)
     text = " ".join(screen("show", run(timm("Mine", 3000))).split())
     assert "Our own FP16-PURE Lab Z9: 11,484" in text and "RTX 5090: 5,742" in text
+
+
+@pytest.mark.parametrize(("name", "dtypes"), [("timm", ("TF32", "FP16-PURE")), ("resnet", ("FP32",))])
+def test_our_h100_is_bundled_for_every_case_of_a_published_suite(name, dtypes):
+    suite, cases = SUITES[name], {(r.model, r.workload.classes, r.mode, r.dtype) for _, r in submissions.measured()}
+    classes = {"imagenet": 1000, "cifar10": 10, "cifar100": 100}
+    modes = suite.modes or ("train",)
+    assert {(m.model, classes[m.input], mode, d) for m in suite.members for mode in modes for d in dtypes} <= cases
