@@ -50,8 +50,8 @@ OTHER_VECTORS = {
     ("int4", 16384): [(4, 4), (4, 16), (8, 8)],
 }
 OTHER_TILES = {
-    ("int4", 16): [Tile(16, 128, 128, stages=4, waves=4), Tile(16, 64, 256, stages=3, waves=4)],
-    ("int4", 64): [Tile(64, 128, 128, warps=8, stages=4, waves=2), Tile(64, 64, 128, stages=3, waves=3)],
+    ("int4", 16): [Tile(16, 128, 128, stages=4, waves=4), Tile(16, 64, 128, stages=4, waves=6)],
+    ("int4", 64): [Tile(64, 128, 128, stages=3, waves=2), Tile(64, 64, 128, stages=3, waves=3)],
     ("fp8", 16): [],
     ("fp8", 64): [],
 }

@@ -69,8 +69,10 @@ def llama(gpu, dtype):
     from backends.quantised.stock import FnuzProduct, Fp8Product
     from insights.workloads.language.decoder import LlamaDecoder
     from insights.workloads.language.kernels.llama.decode import FusedDecoding
+    from insights.workloads.language.kernels.llama.prefill import FusedPrefill
     from insights.workloads.language.kernels.llama.products import PackedInt4
     from insights.workloads.language.model import Llama
+    from insights.workloads.language.serve.decoder import ServingDecoder
     from insights.workloads.language.weights import SeededWeights
 
     has_fp8 = dtype == torch.bfloat16 and gpu.target.arch not in (80, 86, "gfx1100")
@@ -82,7 +84,8 @@ def llama(gpu, dtype):
             model = Llama(SeededWeights(shape, dtype, weights), torch.device("meta"), kind)
         for batch in (1, 8, 32, 64):
             FusedDecoding(LlamaDecoder(model, batch, 512), early=gpu.early)()
-        model.head.dequantised()
+        for decoder in LlamaDecoder(model, 1, 128), ServingDecoder(model, 2, 1024, 256):
+            FusedPrefill(decoder, early=gpu.early)()
 
 
 def sdxl(gpu, dtype):

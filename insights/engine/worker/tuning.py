@@ -70,15 +70,20 @@ class Tunable(Protocol):
         """From now on, replay a `Graph` of the step."""
 
 
+def freed_bytes(backend: Backend) -> int:
+    """How much more was allocated at some time since the peak was reset than now. It resets the peak."""
+    peak = backend.peak_memory() or 0
+    backend.reset_peak_memory()
+    return peak - (backend.peak_memory() or 0)
+
+
 class Graph(Generic[T]):
     """Some work, captured once. Calling it replays the work, and returns the outputs that each replay fills anew."""
 
     def __init__(self, backend: Backend, work: Callable[[], T]) -> None:
         backend.reset_peak_memory()
         self._replay, self._outputs = backend.capture(work)
-        peak = backend.peak_memory() or 0
-        backend.reset_peak_memory()
-        self.hidden_bytes = peak - (backend.peak_memory() or 0)  # a replay uses these, uncounted by the allocator
+        self.hidden_bytes = freed_bytes(backend)  # a replay uses these, uncounted by the allocator
 
     def __call__(self) -> T:
         self._replay()

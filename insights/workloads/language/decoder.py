@@ -37,12 +37,14 @@ class Trace:
 
 
 class LlamaDecoder(Decoder):
+    user: Tensor | None = None  # the one sequence whose prompt a prefill reads, if it does not read them all
+
     def __init__(
         self, model: Llama, batch: int, length: int, *, traces: bool = False, generated: int = GENERATED
     ) -> None:
         shape, device, dtype = model.shape, model.words.device, model.words.dtype
         super().__init__(batch, length, shape.vocabulary, device)
-        self.model, self.length, self._traces = model, length, traces
+        self.model, self.length, self.traces = model, length, traces
         self.slots = torch.arange(length + generated).to(device)
         self.position = self.slots[length : length + 1].clone()
         self.last_position = length + generated  # where `position` stops
@@ -52,13 +54,23 @@ class LlamaDecoder(Decoder):
         self.values = [torch.zeros(size, dtype=dtype, device=device) for _ in model.blocks]
         self.prefilled: Trace | None = None
         self.decoded: Trace | None = None
-        self.multiply: Multiply = Linear.__call__  # as `decode` does, for the check. Our kernels put their own here
+        # As `decode` and `prefill` do, for the check. Our kernels put their own here.
+        self.multiply: Multiply = Linear.__call__
+        self.multiply_prompts: Multiply = Linear.__call__
 
     def prefill(self) -> Tensor:
-        self.rewind()
-        logits, self.prefilled = self._forward(self.prompt, self.slots[: self.length], None)
-        self.token.copy_(logits.argmax(1, keepdim=True))
+        logits, trace = self._forward(self.prompts(), self.slots[: self.length], None)
+        self.begin_answers(logits, trace)
         return logits
+
+    def prompts(self) -> Tensor:
+        """Those that a prefill reads."""
+        return self.prompt
+
+    def begin_answers(self, logits: Tensor, trace: Trace | None) -> None:
+        self.prefilled = trace
+        self.token.copy_(logits.argmax(1, keepdim=True))
+        self.rewind()
 
     def decode(self) -> Tensor:
         logits, self.decoded = self._forward(self.token, self.position, self.mask())
@@ -77,14 +89,18 @@ class LlamaDecoder(Decoder):
         cosines, sines = self.cosines[positions], self.sines[positions]
         for layer, block in enumerate(self.model.blocks):
             stages = block.stages(stream, cosines, sines, functools.partial(self._attend, layer, positions, mask))
-            if self._traces:
-                is_small, later_layers = tokens.numel() <= MOST_HELD, len(self.model.blocks) - 1 - layer
-                kept.append(stages if is_small else _copied(_sample(stages, later_layers)))
+            if self.traces:
+                kept.append(self.keep(layer, stages))
             stream = stages.after
             del stages  # or two layers' activations would be held at once
-        last = stream[:, -1].clone() if self._traces and mask is None else stream[:, -1]  # a view would hold it all
+        last = stream[:, -1].clone() if self.traces and mask is None else stream[:, -1]  # a view would hold it all
         logits = self.model.logits(last)
-        return logits, Trace(kept, last) if self._traces else None
+        return logits, Trace(kept, last) if self.traces else None
+
+    def keep(self, layer: int, stages: Stages) -> Stages:
+        """What a trace holds of them."""
+        is_small = stages.before.shape[:2].numel() <= MOST_HELD
+        return stages if is_small else _copied(_sample(stages, len(self.model.blocks) - 1 - layer))
 
     def _attend(
         self, layer: int, positions: Tensor, mask: Tensor | None, queries: Tensor, keys: Tensor, values: Tensor

@@ -25,6 +25,7 @@ from insights.workloads.network.cost import attention_kernel
 from insights.workloads.network.step import DTYPES
 
 FIRST_TOKENS, FIRST_TOKEN_SECONDS = 9, 2.0
+LONG_PREFILL = 2e14  # operations, beyond which launching costs nothing and capturing would only take seconds
 
 
 class Decoder(ABC):
@@ -67,7 +68,7 @@ class Call:
         self._decoder.rewind()
 
     def use_kernels(self, kernels: tuning.Kernels) -> None:
-        self.work = kernels(self._decoder)
+        self.work = kernels(self)
 
     def compile(self, compiler: Callable[[Any], Any]) -> None:
         self.work = compiler(self.work)
@@ -125,14 +126,22 @@ class Generation(Job):
     def _tune(self, recipe: tuning.Recipe) -> None:
         """Graphs come last, since they keep their memory and compiling needs room too."""
         tuning.apply(self.context, dataclasses.replace(recipe, graph=False), self.timed)
+        if self.timed is not self.prefill:  # in decoding, prefill gives the time to the first token
+            tuning.apply(self.context, tuning.Recipe(kernels=recipe.kernels), self.prefill)
         if recipe.graph:
-            calls = dict.fromkeys((self.prefill, self.timed))  # in decoding, prefill gives the time to the first token
+            is_long = self.context.case.mode == "decode" and self._prompt_operations > LONG_PREFILL
+            calls = dict.fromkeys((self.timed,) if is_long else (self.prefill, self.timed))
             for call in calls:
                 tuning.apply(self.context, tuning.Recipe(graph=True), call)
-            self.replay_bytes = max(call.graph.hidden_bytes for call in calls if call.graph)
             self.prefill()
+            hidden = (call.graph.hidden_bytes for call in calls if call.graph)
+            self.replay_bytes = max(tuning.freed_bytes(self.context.backend), *hidden)
         self.decoder.rewind()
         self._decoded = 0
+
+    @property
+    def _prompt_operations(self) -> int:
+        return 2 * self.shape.parameters * self.decoder.prompt.numel()
 
     def step(self) -> int:
         if self._decoded == GENERATED:

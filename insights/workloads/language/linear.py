@@ -33,11 +33,15 @@ class Linear(nn.Module):
         if self.matrix is None:
             assert self.weight is not None
             return functional.linear(inputs, self.weight, self.bias)
-        flat = inputs.reshape(-1, self.columns)
-        if self.matrix.columns > self.columns:
-            flat = functional.pad(flat, (0, self.matrix.columns - self.columns))
-        outputs = self.matrix.times(flat)[:, : self.rows].unflatten(0, inputs.shape[:-1])
+        outputs = self.product(inputs.reshape(-1, self.columns))[:, : self.rows].unflatten(0, inputs.shape[:-1])
         return outputs if self.bias is None else outputs + self.bias
+
+    def product(self, inputs: Tensor) -> Tensor:
+        """With the quantised matrix, from [tokens, columns] to [tokens, at least the rows], without the bias."""
+        assert self.matrix
+        if self.matrix.columns > self.columns:
+            inputs = functional.pad(inputs, (0, self.matrix.columns - self.columns))
+        return self.matrix.times(inputs)
 
     def dequantised(self) -> Tensor:
         """[rows, columns] in the precision that it computes in, without the bias. A quantised one is made anew."""

@@ -14,7 +14,7 @@ from insights.engine.worker.job import Observation
 from insights.engine.worker.tuning import Kernels, choose
 from insights.workloads.language import layer_check, source
 from insights.workloads.language.decoder import LlamaDecoder
-from insights.workloads.language.generation import Decoder, Generation
+from insights.workloads.language.generation import Call, Decoder, Generation
 from insights.workloads.language.model import Llama
 from insights.workloads.language.shape import GENERATED
 from insights.workloads.language.specs import NO_PRODUCT, LanguageParameters, LanguageSpec
@@ -57,18 +57,20 @@ class LlamaGeneration(Generation):
         return LlamaDecoder(self.model, batch, self.length, traces=not self._is_whole)
 
     def kernels(self) -> Kernels | str:
-        if not self._decodes or self.dtype.itemsize != 2:
-            return "decoding or serving, in FP16 or BF16"
+        if self.dtype.itemsize != 2:
+            return "FP16 or BF16"
         if self.shape.head not in FUSED_HEADS:
             return f"heads whose width is a power of two from {FUSED_HEADS[0]} to {FUSED_HEADS[-1]}"
         if max(columns for _, columns in self.shape.matrices.values()) > WIDEST_FUSED:
             return f"layers at most {WIDEST_FUSED:,} wide"
         return self._fuse
 
-    def _fuse(self, decoder: LlamaDecoder) -> Callable[[], Tensor]:
+    def _fuse(self, call: Call) -> Callable[[], Tensor]:
         from insights.workloads.language.kernels.llama.decode import FusedDecoding
+        from insights.workloads.language.kernels.llama.prefill import FusedPrefill
 
-        return FusedDecoding(decoder, early=self.context.info.dependent_launch)
+        fused = FusedPrefill if call is self.prefill else FusedDecoding
+        return fused(self.decoder, early=self.context.info.dependent_launch)
 
     def start_reference(self) -> None:
         if self._is_whole:
@@ -81,7 +83,8 @@ class LlamaGeneration(Generation):
         if self._whole:
             self._whole.wait()  # it would compete with a timed step for the host
         if matrix := self.model.head.matrix:
-            dequantised = not settings.kernels and matrix.dequantises(self._tokens)
+            is_read_as_stored = settings.kernels and self.parameters.weights == "fp8"
+            dequantised = not is_read_as_stored and matrix.dequantises(self._tokens)
             self.parameters = dataclasses.replace(self.parameters, dequantised=dequantised)
             if dequantised and matrix.dequantises(1):
                 context.findings.append(NO_PRODUCT(weights=self.parameters.weights, dtype=context.case.dtype))
@@ -96,7 +99,8 @@ class LlamaGeneration(Generation):
         decoded = (FEW_TOKENS if is_slow else GENERATED) if self._decodes else 0
         errors = layer_check.check_steps(self.weights, self.decoder, self.prefill, self.decode, decoded)
         context.stage("Checking every matrix", protocol.FIRST_STEP * (4 if is_slow else 1))
-        worst = layer_check.check_products(self.weights, self.model, self._tokens, context.batch, self.decoder.multiply)
+        multiply = self.decoder.multiply if self._decodes else self.decoder.multiply_prompts
+        worst = layer_check.check_products(self.weights, self.model, self._tokens, context.batch, multiply)
         return replace(errors, worst_element=worst)
 
     def reference(self) -> Observation | None:

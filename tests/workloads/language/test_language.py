@@ -1,6 +1,7 @@
 """Our two language models at reduced sizes, and the faults that must cost them their figure."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -268,3 +269,23 @@ def test_decoding_is_compiled_before_any_graph_holds_memory_and_its_first_token_
     assert perform(**DECODE, length=16, tier="peak").ok
     wanted = ["Compiling", "Capturing", "Capturing", "Checking", "Timing"]
     assert [stage for stage in stages if stage in wanted] == wanted
+
+
+@pytest.mark.slow
+def test_a_long_prompt_before_decoding_is_not_captured_and_its_memory_still_counts(monkeypatch):
+    stages = []
+    replaying(monkeypatch, faithful)
+    monkeypatch.setattr("insights.workloads.language.generation.LONG_PREFILL", 0)
+    monkeypatch.setattr(Context, "stage", lambda self, name, *_, **__: stages.append(name.split()[0]))
+    held = SimpleNamespace(peak=100)
+
+    def prefill(self, read=LlamaDecoder.prefill):
+        held.peak = 700
+        return read(self)
+
+    monkeypatch.setattr(LlamaDecoder, "prefill", prefill)
+    monkeypatch.setattr("backends.cpu.Cpu.peak_memory", lambda self: held.peak)
+    monkeypatch.setattr("backends.cpu.Cpu.reset_peak_memory", lambda self: setattr(held, "peak", 100))
+    result = perform(**DECODE, length=16)
+    assert result.ok and result.settings.graph and result.first_token_ms
+    assert (stages.count("Capturing"), result.peak_memory_bytes) == (1, 700)

@@ -1,4 +1,4 @@
-"""Decoding on our kernels: each against float64 at odd sizes, and whole cases in the peak tier."""
+"""Prefill and decoding on our kernels: each against float64 at odd sizes, and whole cases in the peak tier."""
 
 import copy
 
@@ -14,6 +14,7 @@ from insights.workloads.language.decoder import LlamaDecoder
 from insights.workloads.language.exact import ExactBlock, round_to_fp8
 from insights.workloads.language.linear import Linear, place
 from insights.workloads.language.model import Llama, rotary_tables
+from insights.workloads.language.serve.decoder import ServingDecoder
 from insights.workloads.language.shape import llama_shape
 from insights.workloads.language.specs import LLAMA_1B
 from insights.workloads.language.weights import SeededWeights, WholeWeights
@@ -24,9 +25,10 @@ pytestmark = pytest.mark.slow
 ODD = replace(llama_shape(1), width=200, heads=6, kv_heads=2, hidden=2 * 101, vocabulary=133)
 TINY = replace(llama_shape(1), width=64, heads=1, kv_heads=1, hidden=128, vocabulary=128)
 QWEN = replace(TINY, width=48, heads=3, head=16, hidden=64, vocabulary=48, qk_norm=True, qkv_bias=True)
-SMALL = replace(LLAMA_1B, shape=TINY, length=16)
+SMALL = replace(LLAMA_1B, shape=TINY, length=6)
 DEEP = replace(SMALL, shape=QWEN, whole_weights=False)
 DECODE = {"model": "llama-1b", "mode": "decode", "batch": 1}
+PREFILL = {"mode": "prefill", "batch": 2}
 KERNELS = "insights.workloads.language.kernels.llama"
 QUICK = [(f"insights.workloads.language.{name}.GENERATED", 4) for name in ("llama", "generation", "whole_check")]
 QUICK.append(("insights.workloads.language.layer_check.PROBES", 4))
@@ -238,8 +240,41 @@ def test_tokens_match_pytorch_at_odd_sizes_and_across_parts_of_the_cache(in_trit
     assert all(value < tolerance for value in in_triton(decoding_errors, dtype, batch, 255, early))
 
 
-def test_peak_runs_on_the_kernels_and_passes_the_check(in_triton):
-    result = in_triton(peak, SMALL, QUICK, **DECODE)
+@torch.no_grad()
+def prefill_errors(dtype, fields, user):
+    """Of the logits and of the caches, in which nothing else may change."""
+    from insights.workloads.language.kernels.llama.prefill import FusedPrefill
+
+    model = Llama(SeededWeights(replace(ODD, layers=2, **fields), dtype), DEVICE)
+    models = model, copy.deepcopy(model).cpu().double()
+    ours, theirs = (LlamaDecoder(each, 3, 5) if user is None else ServingDecoder(each, 3, 5, 4) for each in models)
+    for decoder in (ours, theirs):
+        decoder.position.fill_(7)
+        for cache in (*decoder.keys, *decoder.values):
+            cache.fill_(POISON)
+        if user is not None:
+            decoder.user.fill_(user)
+    logits, read = FusedPrefill(ours, early=EARLY)(), slice(None) if user is None else slice(user, user + 1)
+    errors = [error(logits, theirs.prefill())]
+    assert ours.token[read, 0].equal(logits.argmax(1)) and ours.position.tolist() == theirs.position.tolist()
+    for own, wanted in zip((*ours.keys, *ours.values), (*theirs.keys, *theirs.values), strict=True):
+        errors.append(error(own[read, :, :5], wanted[read, :, :5]))
+        assert (own.cpu() == POISON).equal(wanted == POISON)
+    return errors
+
+
+@pytest.mark.parametrize("user", [None, 1], ids=["a batch", "one user"])
+@pytest.mark.parametrize(
+    "fields", [{}, {"heads": 21, "kv_heads": 3, "head": 32, "qk_norm": True, "qkv_bias": True}], ids=["llama", "qwen"]
+)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 4e-3), BF16])
+def test_prompts_match_pytorch_at_odd_sizes(in_triton, dtype, tolerance, fields, user):
+    assert all(value < tolerance for value in in_triton(prefill_errors, dtype, fields, user))
+
+
+@pytest.mark.parametrize("mode", ["prefill", "decode"])
+def test_peak_runs_on_the_kernels_and_passes_the_check(in_triton, mode):
+    result = in_triton(peak, SMALL, QUICK, **DECODE | {"mode": mode})
     assert result.ok, result.error
     assert (result.settings.kernels, result.settings.compiled, result.settings.attention) == (True, False, "our own")
 
@@ -249,8 +284,8 @@ SERVE = {"mode": "serve", "batch": 2, "concurrency": 2, "length": 8, "new_tokens
 
 @pytest.mark.parametrize(
     ("work", "weights"),
-    [({}, "int4"), ({"batch": 3}, None), ({"batch": 3}, "fp8"), (SERVE, "int4")],
-    ids=["one", "a batch", "a batch in FP8", "serving"],
+    [({}, "int4"), ({"batch": 3}, None), ({"batch": 3}, "fp8"), (SERVE, "int4"), (PREFILL, "fp8")],
+    ids=["one", "a batch", "a batch in FP8", "serving", "prefill"],
 )
 def test_any_weights_pass_the_check_of_each_layer_and_are_not_called_dequantised(in_triton, work, weights):
     patches = [*QUICK, ("insights.workloads.language.serve.record.TAIL_REQUESTS", 3)]
@@ -260,26 +295,33 @@ def test_any_weights_pass_the_check_of_each_layer_and_are_not_called_dequantised
     assert "dequantised" not in [finding.code for finding in result.codes]
 
 
+def test_a_long_prompt_in_4_bits_is_called_dequantised(in_triton):
+    patches = [*QUICK, (f"{KERNELS}.products.MOST_UNPACKED", 8)]
+    result = in_triton(peak, DEEP, patches, **DECODE | PREFILL, weights="int4")
+    assert result.ok and result.settings.kernels and result.settings.dequantised, result.error
+
+
 def with_the_librarys_fp8(*_):
     return Fp8Product
 
 
 @needs_fp8
-@pytest.mark.parametrize("batch", [1, 3])
-def test_the_check_knows_which_steps_round_their_inputs(in_triton, batch):
+@pytest.mark.parametrize(("mode", "batch"), [("decode", 1), ("decode", 3), ("prefill", 1)])
+def test_the_check_knows_which_steps_round_their_inputs(in_triton, mode, batch):
     patches = [*QUICK, ("backends.base.Backend.quantised", with_the_librarys_fp8)]
-    work = DECODE | {"batch": batch, "weights": "fp8", "dtype": "BF16" if GPU else "FP16"}
+    work = DECODE | {"mode": mode, "batch": batch, "weights": "fp8", "dtype": "BF16" if GPU else "FP16"}
     result = in_triton(peak, DEEP, patches, **work)
     assert result.ok and result.settings.kernels, result.error
 
 
 def without_attention(self, layer, qkv):
-    return qkv[:, : TINY.head]
+    return qkv[:, : TINY.head].contiguous()
 
 
-def test_a_wrong_kernel_gets_no_figure_and_the_card_is_not_blamed(in_triton):
-    wrong = (f"{KERNELS}.decode.FusedDecoding._attend", without_attention)
-    result = in_triton(peak, SMALL, [*QUICK, wrong], **DECODE)
+@pytest.mark.parametrize(("mode", "step"), [("decode", "FusedDecoding"), ("prefill", "FusedPrefill")])
+def test_a_wrong_kernel_gets_no_figure_and_the_card_is_not_blamed(in_triton, mode, step):
+    wrong = (f"{KERNELS}.{mode}.{step}._attend", without_attention)
+    result = in_triton(peak, SMALL, [*QUICK, wrong], **DECODE | {"mode": mode})
     assert result.cause == "check" and "logits are off" in result.error and "--tier base" in result.error
 
 
@@ -300,8 +342,8 @@ def test_the_check_of_each_product_runs_on_the_kernels(in_triton, weights):
 
 
 @pytest.mark.parametrize(
-    ("shape", "mode", "need"), [(TINY, "prefill", "decoding or serving"), (replace(TINY, head=24), "decode", "heads")]
+    ("shape", "dtype", "need"), [(TINY, "FP32", "FP16 or BF16"), (replace(TINY, head=24), "FP16", "heads")]
 )
-def test_other_work_gets_the_stock_recipe_and_says_so(in_triton, shape, mode, need):
-    settings = in_triton(peak, replace(SMALL, shape=shape), QUICK, **DECODE | {"mode": mode}).settings
+def test_other_work_gets_the_stock_recipe_and_says_so(in_triton, shape, dtype, need):
+    settings = in_triton(peak, replace(SMALL, shape=shape), QUICK, **DECODE | {"dtype": dtype}).settings
     assert settings.compiled and not settings.kernels and need in settings.kernels_need

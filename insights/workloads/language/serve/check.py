@@ -56,7 +56,7 @@ class ServingCheck:
         self._require_positions(spread.masked_fill(is_new, decoder.length))
         require_unchanged(~is_new)
 
-        sizes = (len(users), len(users), decoder.multiply), (decoder.length, 1)
+        sizes = (len(users), len(users), decoder.multiply), (decoder.length, 1, decoder.multiply_prompts)
         return Errors(
             logits=max(steps.logits + prompt.logits),
             worst_row=max(steps.logits + prompt.logits),

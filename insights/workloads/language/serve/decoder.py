@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from insights.workloads.language.decoder import LlamaDecoder
+from insights.workloads.language.decoder import LlamaDecoder, Trace
 from insights.workloads.language.model import Llama
 
 
@@ -13,6 +13,8 @@ class ServingDecoder(LlamaDecoder):
     The state is on the device and is changed in place, so that graphs and kernels can take either step's place.
     """
 
+    user: Tensor
+
     def __init__(self, model: Llama, users: int, length: int, new_tokens: int) -> None:
         super().__init__(model, users, length, traces=True, generated=new_tokens)
         self.users = torch.arange(users).to(self.slots.device)
@@ -20,12 +22,14 @@ class ServingDecoder(LlamaDecoder):
         self.position = self.position.repeat(users)  # of each user's next token
         self.last_position = length + new_tokens - 1
 
-    def prefill(self) -> Tensor:
-        logits, self.prefilled = self._forward(self.prompt.index_select(0, self.user), self.slots[: self.length], None)
+    def prompts(self) -> Tensor:
+        return self.prompt.index_select(0, self.user)
+
+    def begin_answers(self, logits: Tensor, trace: Trace | None) -> None:
+        self.prefilled = trace
         is_new = self.users == self.user
         self.token.copy_(torch.where(is_new[:, None], logits.argmax(1, keepdim=True), self.token))
         self.position.masked_fill_(is_new, self.length)
-        return logits
 
     def decode(self) -> Tensor:
         """A user who waits with a new prompt keeps its row, and what that row computes is thrown away."""

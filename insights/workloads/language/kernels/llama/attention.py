@@ -32,7 +32,7 @@ _NOTHING = tl.constexpr(-1e30)  # not minus infinity, which would make a part be
 
 
 @triton.jit
-def _turn(cosines, sines, gain, columns, HEAD: tl.constexpr):
+def turn_factors(cosines, sines, gain, columns, HEAD: tl.constexpr):
     """The factors of a head's own numbers and of its swapped ones, with the gains of its norm."""
     own, other = tl.load(cosines + columns).to(tl.float32), tl.load(sines + columns).to(tl.float32)
     if gain is not None:
@@ -42,12 +42,12 @@ def _turn(cosines, sines, gain, columns, HEAD: tl.constexpr):
 
 
 @triton.jit
-def _turned(heads, columns, turn, eps, NORM: tl.constexpr, HEAD: tl.constexpr):
+def turned(heads, columns, turn, eps, NORM: tl.constexpr, HEAD: tl.constexpr):
     plain = tl.load(heads + columns).to(tl.float32)
-    turned = plain * turn[0] + tl.load(heads + (columns + HEAD // 2) % HEAD).to(tl.float32) * turn[1]
+    value = plain * turn[0] + tl.load(heads + (columns + HEAD // 2) % HEAD).to(tl.float32) * turn[1]
     if NORM:
-        turned *= tl.rsqrt(tl.sum(plain * plain, 1, keep_dims=True) / HEAD + eps)
-    return turned
+        value *= tl.rsqrt(tl.sum(plain * plain, 1, keep_dims=True) / HEAD + eps)
+    return value
 
 
 @triton.jit
@@ -62,12 +62,12 @@ def attend(
     cache = head // GROUP * length * HEAD + columns
     old_keys = tl.load(keys + cache + slots * HEAD, slots < now, 0.0)
     old_values = tl.load(values + cache + slots * HEAD, slots < now, 0.0)
-    query_turn = _turn(cosines + now * HEAD, sines + now * HEAD, query_gain, columns, HEAD)
-    key_turn = _turn(cosines + now * HEAD, sines + now * HEAD, key_gain, columns, HEAD)
+    query_turn = turn_factors(cosines + now * HEAD, sines + now * HEAD, query_gain, columns, HEAD)
+    key_turn = turn_factors(cosines + now * HEAD, sines + now * HEAD, key_gain, columns, HEAD)
     wait(EARLY)
     own = qkv + (heads + head // GROUP) * HEAD
-    query = _turned(qkv + head * HEAD, columns, query_turn, eps, query_gain is not None, HEAD)
-    key = _turned(own, columns, key_turn, eps, key_gain is not None, HEAD)
+    query = turned(qkv + head * HEAD, columns, query_turn, eps, query_gain is not None, HEAD)
+    key = turned(own, columns, key_turn, eps, key_gain is not None, HEAD)
     value = tl.load(own + heads // GROUP * HEAD + columns)
     scores = tl.where(slots < now, tl.sum(old_keys.to(tl.float32) * query, 1)[:, None] * HEAD**-0.5, _NOTHING)
     own_score = tl.where(part == 0, tl.sum(key * query) * HEAD**-0.5, _NOTHING)
@@ -94,16 +94,16 @@ def attend_grouped(
     sequence, shared = pair // KV_HEADS, pair % KV_HEADS
     now = tl.load(position + sequence * OWN_POSITIONS).to(tl.int32)
     members, columns = tl.arange(0, BM), tl.arange(0, HEAD)[None, :]
-    query_turn = _turn(cosines + now * HEAD, sines + now * HEAD, query_gain, columns, HEAD)
-    key_turn = _turn(cosines + now * HEAD, sines + now * HEAD, key_gain, columns, HEAD)
+    query_turn = turn_factors(cosines + now * HEAD, sines + now * HEAD, query_gain, columns, HEAD)
+    key_turn = turn_factors(cosines + now * HEAD, sines + now * HEAD, key_gain, columns, HEAD)
     keys, values = keys + pair * length * HEAD, values + pair * length * HEAD
     token = qkv + sequence * (GROUP + 2) * KV_HEADS * HEAD
     wait(EARLY)
     heads = token + (shared * GROUP + tl.minimum(members, GROUP - 1))[:, None] * HEAD
-    queries = _turned(heads, columns, query_turn, eps, query_gain is not None, HEAD)
+    queries = turned(heads, columns, query_turn, eps, query_gain is not None, HEAD)
     own = token + (KV_HEADS * GROUP + shared) * HEAD
     key, value = (
-        _turned(own, columns, key_turn, eps, key_gain is not None, HEAD),
+        turned(own, columns, key_turn, eps, key_gain is not None, HEAD),
         tl.load(own + KV_HEADS * HEAD + columns),
     )
     if part == 0:

@@ -13,6 +13,7 @@ from backends.quantised.stock import Fp8Product
 from insights.workloads.kernels.launch import Launcher
 from insights.workloads.kernels.tiles import Tile
 from insights.workloads.language.linear import Linear
+from insights.workloads.language.model import Llama
 from insights.workloads.language.weights import LARGEST_FP8
 
 from . import rows, vector
@@ -26,9 +27,9 @@ VECTORS: dict[str | None, dict[int, tuple[int, int]]] = {
 # For several: by the kind of weights and the most tokens. `m` counts tokens, and `n` the matrix's rows.
 TILES = {
     "int4": {
-        16: Tile(16, 64, 128, stages=4, waves=6),
+        16: Tile(16, 64, 256, stages=3, waves=4),
         32: Tile(32, 128, 128, stages=3, waves=3),
-        64: Tile(64, 128, 128, stages=3, waves=2),
+        64: Tile(64, 128, 128, warps=8, stages=4, waves=2),
     },
     "fp8": {16: Tile(16, 64, 128, stages=4, waves=4), 64: Tile(64, 128, 128, stages=3, waves=2)},
 }
@@ -88,9 +89,20 @@ class Products:
     vectors: dict[str | None, dict[int, tuple[int, int]]] = field(default_factory=lambda: VECTORS)
     tiles: dict[str, dict[int, Tile]] = field(default_factory=lambda: TILES)
 
+    @classmethod
+    def for_model(cls, model: Llama, launch: Launcher, tokens: int) -> "Products":
+        """For steps of so many tokens. The model's 4-bit matrices take our kernels from now on."""
+        linears = [each for each in model.modules() if isinstance(each, Linear)]
+        for linear in linears:
+            if isinstance(linear.matrix, PackedInt4):
+                linear.matrix.launch = launch
+        head = model.head.matrix
+        takes_library = tokens >= max(2, LIBRARY_FP8) and all(each.columns % 16 == 0 for each in linears)
+        return cls(launch, model.shape.epsilon, head if takes_library and isinstance(head, Fp8Product) else None)
+
     def __call__(self, linear: Linear, x: Tensor) -> Tensor:
         """What `linear` gives, on the kernels that a step of so many tokens takes."""
-        if len(x) == 1:
+        if len(x) == 1 and not self.rounding:
             return self.vector(linear, x)
         return self.summed(self.parts(linear, self.feed(x)), linear.rows, linear.bias)
 
@@ -126,6 +138,8 @@ class Products:
             assert isinstance(linear.matrix, Fp8Product)
             return linear.matrix.product(fed.values, fed.scales)[None]
         assert linear.matrix
+        if isinstance(linear.matrix, PackedInt4) and len(fed.values) > MOST_UNPACKED:
+            return linear.product(fed.values)[None]
         return self.unpacking(linear.matrix, fed.values)
 
     def unpacking(self, matrix: Matrix, x: Tensor) -> Tensor:

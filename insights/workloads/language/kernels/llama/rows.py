@@ -10,7 +10,8 @@ from .codes import halves, int4_quarter, rounded_to_fp8, top_fp8
 
 @triton.jit
 def _inputs(x, tokens, columns, M, K: tl.constexpr):
-    return tl.load(x + tokens[:, None] * K + columns[None, :], (tokens < M)[:, None] & (columns < K)[None, :], 0.0).T
+    there = (tokens < M)[:, None] & (columns < K)[None, :]
+    return tl.load(x + tokens.to(tl.int64)[:, None] * K + columns[None, :], there, 0.0).T
 
 
 @triton.jit(do_not_specialize=["M"])
