@@ -4,12 +4,14 @@
     python -m benchmarks.bare_language train --compile default        # the stock recipes that peak must beat
     python -m benchmarks.bare_language decode --graph --compile max-autotune-no-cudagraphs
     python -m benchmarks.bare_language decode --graph --shape 8b --weights int4
+    python -m benchmarks.bare_language serve --graph --shape 8b --batch 64
 
 It prints one line of JSON. The precision is BF16.
 """
 
 import argparse
 import json
+import math
 import time
 from collections.abc import Callable
 
@@ -21,6 +23,7 @@ from insights.workloads.language import seeded
 from insights.workloads.language.decoder import LlamaDecoder
 from insights.workloads.language.gpt2 import Gpt2
 from insights.workloads.language.model import Llama
+from insights.workloads.language.serve.decoder import ServingDecoder
 from insights.workloads.language.shape import GENERATED
 from insights.workloads.language.specs import GPT2, LLAMA_1B, LLAMA_8B
 from insights.workloads.language.weights import SeededWeights
@@ -48,18 +51,24 @@ def training(options: argparse.Namespace) -> Round:
     return lambda: work(*pair), pair[0].numel()
 
 
-def generation(options: argparse.Namespace) -> Round:
+def llama(options: argparse.Namespace) -> Llama:
     torch.set_grad_enabled(False)
-    spec, backend = SPECS[options.shape], backends.load(DEVICE)
+    backend = backends.load(DEVICE)
     info, device = backend.devices()[0], backend.activate(0)
     kind = options.weights and backend.quantised(options.weights, info, device, torch.bfloat16)
-    weights = SeededWeights(spec.shape, torch.bfloat16, options.weights)
-    model = Llama(weights, device, kind, adds_masks=backend.adds_masks)
-    decoder = LlamaDecoder(model, options.batch or 1, options.prompt or spec.length)
-    decoder.prefill()
-    step = getattr(decoder, options.mode)
+    weights = SeededWeights(SPECS[options.shape].shape, torch.bfloat16, options.weights)
+    return Llama(weights, device, kind, adds_masks=backend.adds_masks)
+
+
+def tuned(step: Callable[[], object], options: argparse.Namespace) -> Callable[[], None]:
     step = torch.compile(step, mode=options.compile) if options.compile else step
-    work = replayed(step, ()) if options.graph else step
+    return replayed(step, ()) if options.graph else step
+
+
+def generation(options: argparse.Namespace) -> Round:
+    decoder = LlamaDecoder(llama(options), options.batch or 1, options.prompt or SPECS[options.shape].length)
+    decoder.prefill()
+    work = tuned(getattr(decoder, options.mode), options)
     if options.mode == "prefill":
         return work, decoder.prompt.numel()
 
@@ -71,18 +80,39 @@ def generation(options: argparse.Namespace) -> Round:
     return generate, GENERATED * len(decoder.token)
 
 
+def serving(options: argparse.Namespace) -> Round:
+    """Plain attention reads each user's whole cache, so the users' positions do not matter."""
+    users = options.batch or 64
+    decoder = ServingDecoder(llama(options), users, options.prompt or 1024, options.new_tokens)
+    decoder.traces = False
+    for cache in (*decoder.keys, *decoder.values):
+        cache.normal_()
+    decode, prefill = (tuned(step, options) for step in (decoder.decode, decoder.prefill))
+    common = math.gcd(users, options.new_tokens)
+    steps = [decode] * (options.new_tokens // common) + [prefill] * (users // common)
+
+    def serve() -> None:
+        for step in steps:
+            step()
+            getattr(torch, DEVICE).synchronize()
+
+    return serve, users * options.new_tokens // common
+
+
 def main() -> None:
+    modes = {"train": training, "prefill": generation, "decode": generation, "serve": serving}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("mode", choices=("train", "prefill", "decode"))
+    parser.add_argument("mode", choices=modes)
     parser.add_argument("--batch", type=int)
-    parser.add_argument("--shape", choices=SPECS, default="1b", help="for prefill and decode")
+    parser.add_argument("--shape", choices=SPECS, default="1b", help="of the Llama")
     parser.add_argument("--weights", choices=("int4", "fp8"))
     parser.add_argument("--prompt", type=int, help="its tokens")
+    parser.add_argument("--new-tokens", type=int, default=256, help="of each answer in serving")
     parser.add_argument("--seconds", type=float, default=3.0)
     parser.add_argument("--compile", metavar="MODE")
     parser.add_argument("--graph", action="store_true", help="replay the whole step")
     options = parser.parse_args()
-    work, tokens = (training if options.mode == "train" else generation)(options)
+    work, tokens = modes[options.mode](options)
 
     def seconds(rounds: int) -> float:
         getattr(torch, DEVICE).synchronize()
