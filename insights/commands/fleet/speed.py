@@ -1,6 +1,5 @@
 """Holds each figure to the fleet's standard, and to the same card's earlier run."""
 
-import statistics
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,18 +8,7 @@ from insights.commands.fleet import findings
 from insights.commands.fleet.evidence import Dossier, Speed, Work
 from insights.commands.fleet.records import Standard
 from insights.judges import references
-
-
-def standard_of(rates: Sequence[float], percent: float, on_record: float | None) -> float:
-    """The median of those within `percent` of the fastest, so that no number of slow nodes can lower it."""
-    share, standard = 1 - percent / 100, max(rates)
-    for _ in range(2):  # the fastest of a large fleet lies far out, so the first median is too high
-        standard = statistics.median([rate for rate in rates if rate >= standard * share])
-    # Where the record vouches for most of the fleet, a few unusually fast cards do not make the rest slow.
-    middle = statistics.median_high(rates)
-    if on_record and middle >= on_record * (1 - percent / 200):
-        return min(standard, middle)
-    return standard
+from insights.judges.standard import standard_of
 
 
 def against_fleet(nodes: Sequence[Dossier], tolerance: float) -> list[Standard]:

@@ -8,7 +8,7 @@ from insights.commands.health.findings import BURN_IN_SLOW
 from insights.core import stats
 from insights.core.finding import Finding, outcome_of
 from insights.core.result import Result, Run
-from insights.judges import peers, readings, references
+from insights.judges import peers, readings, references, standard
 from insights.result_file import Speed
 from insights.workloads.hardware.findings import BRIEF_SECONDS, FADED
 from insights.workloads.hardware.specs import BURN_IN, TESTS
@@ -62,17 +62,17 @@ def _each_reason_once(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def twin_rates(run: Run) -> dict[int, float]:
-    """By a result's `id`: near its fastest twin's rate, so that a slow majority does not set the standard."""
-    groups: dict[object, list[tuple[float, int]]] = {}
+    """By a result's `id`: the rate that it is held to among the same devices in this machine."""
+    groups: dict[object, list[tuple[float, Result]]] = {}
     for result in (result for result in run.results if result.ok):
         over_link = result.model in TESTS and TESTS[result.model].over_link  # a slot's design is no fault
         links = tuple((each.link_width, each.link_generation) for each in result.telemetry if over_link)
-        groups.setdefault((peers.kind(result), links), []).append((references.steady_rate(result), id(result)))
+        groups.setdefault((peers.kind(result), links), []).append((references.steady_rate(result), result))
     found = {}
     for group in groups.values():
-        for _, own in group:
-            if rates := sorted(rate for rate, other in group if other != own):
-                found[own] = rates[-2 if len(rates) > 2 else -1]
+        for own, result in group:
+            if rates := [rate for rate, other in group if other is not result]:
+                found[id(result)] = standard.of_twins(own, rates, references.allowance(result) or peers.BEHIND_PERCENT)
     return found
 
 

@@ -10,7 +10,7 @@ from insights.core import stats
 from insights.core.finding import Code, Finding, outcome_of, worst_first, worst_outcome
 from insights.core.result import Result
 from insights.core.stats import late_rate
-from insights.judges import readings, references, results
+from insights.judges import readings, references, results, standard
 from insights.result_file import SavedRun, Verdict
 from insights.workloads import labels
 from insights.workloads.hardware.specs import PRODUCTS, TEST
@@ -30,12 +30,12 @@ FADED = Code(
     "It ended the {phase} phase {percent:.1f}% behind its cold speed, outside the {tolerance:g}% tolerance.")
 BEHIND_TWIN = Code(
     "behind-twin", "degraded",
-    "It ended the {phase} phase {percent:.1f}% behind the fastest card of its kind here, outside the {tolerance:g}% "
+    "It ended the {phase} phase {percent:.1f}% behind the same cards in this machine, outside the {tolerance:g}% "
     "tolerance.")
 KEPT_COLD_SPEED = Code("kept-cold-speed", "note", lambda percent, phase: _kept(percent, phase, "its cold speed"))
 KEPT_UP = Code(
     "kept-up-with-twin", "note",
-    lambda percent, phase: _kept(percent, phase, "the fastest other card of its kind here"))
+    lambda percent, phase: _kept(percent, phase, "the same cards in this machine"))
 WRONG_ANSWER = Code("wrong-answer", "faulty", "{case} gave a wrong answer: {error}")
 PHASE_MISSING = Code("phase-missing", "unjudged", "Its {phase} phase has not run.")
 PHASE_SHORT = Code(
@@ -74,7 +74,7 @@ def review(run: SavedRun) -> SavedRun:
 
 def _verdict(card: Card, everyone: Sequence[Card], run: SavedRun) -> Verdict:
     cold, allowed = card.phases.get("cold"), tolerance(run)
-    own, twins = _behind_cold(card), _behind_twins(card, everyone)
+    own, twins = _behind_cold(card), _behind_twins(card, everyone, allowed)
     measured = [*card.phases.values(), *hardware_tests(card.device, run)]
     found = [*_gap(own, allowed, FADED, KEPT_COLD_SPEED), *_gap(twins, allowed, BEHIND_TWIN, KEPT_UP)]
     doubts = list(_doubts(card, measured, run))
@@ -111,14 +111,15 @@ def _behind_cold(card: Card) -> Gap | None:
     return _worst([(100 * (1 - late_rate(soak) / cold.rate), soak) for soak in card.soaks if cold and cold.rate])
 
 
-def _behind_twins(card: Card, everyone: Sequence[Card]) -> Gap | None:
+def _behind_twins(card: Card, everyone: Sequence[Card], allowed: float) -> Gap | None:
     """A phase that was cut short is cooler than a whole one, so it sets no standard."""
     kind = card.key, card.device.name
     theirs = [soak for c in everyone if c is not card and (c.key, c.device.name) == kind for soak in c.soaks if soak.ok]
     gaps = []
     for soak in card.soaks:
         if rates := [late_rate(other) for other in theirs if other.phase == soak.phase]:
-            gaps.append((100 * (1 - late_rate(soak) / max(rates)), soak))
+            own = late_rate(soak)
+            gaps.append((100 * (1 - own / standard.of_twins(own, rates, allowed)), soak))
     return _worst(gaps)
 
 

@@ -22,7 +22,7 @@ class ThermalOptions(workloads.flags(fixed_time=True), WorkOptions):  # type: ig
         (), "--labels", type=several(plain), metavar="NAMES", help="names for the cards, such as top,middle,bottom")
     tolerance: float | None = _thermal(
         None, "--tolerance", type=number(0, 100), metavar="PERCENT", locates=True,
-        help="how much slower a card may be than when cold, or than an identical card (default: 5)")
+        help="how much slower a card may be than when cold, or than the same cards beside it (default: 5)")
     # fmt: on
 
     def require_consistent(self) -> None:

@@ -11,7 +11,7 @@ from insights import result_file
 from insights.commands.fleet.evidence import Dossier, summarise
 from insights.commands.fleet.judge import judge
 from insights.commands.fleet.options import FleetOptions
-from insights.commands.fleet.speed import standard_of
+from insights.judges.standard import standard_of
 
 SPREAD = 0.013
 ODD = ({"devices": (CPU,)}, {"devices": (builders.device("Another GPU"),)}, {"batch": 128}, {"cards": 1})

@@ -155,6 +155,11 @@ def test_a_slow_majority_of_twins_does_not_set_the_standard():
     assert {finding.code for finding in found[0].codes} == {"behind-twins"}
 
 
+def test_twins_that_scatter_are_held_to_their_median_and_not_to_the_fastest():
+    speeds = (0.97, 0.99, 1.0, 1.0, 1.0, 1.01, 1.025, 1.03)
+    assert checked([result for at, speed in enumerate(speeds) for result in card(speed, A100, at, A100_RATES)]).ok
+
+
 def test_a_twin_in_a_smaller_slot_is_not_slow():
     assert checked(card() + card(index=1, max_link_width=8, **X8)).ok
 

@@ -1,7 +1,9 @@
 """Thermal verdicts, on made-up traces."""
 
 import io
+import random
 import re
+from functools import cache
 
 import builders
 import pytest
@@ -125,6 +127,28 @@ def test_a_tolerance_rejects_the_card_behind_its_twins_or_its_own_cold_speed():
     assert (codes(found[1])[0], codes(found[2])[0]) == ("behind-twin", "faded")
     assert found[1].behind_twins_percent == pytest.approx(4, abs=0.1)
     assert review(measured(*cards, tolerance=10)).ok
+
+
+def node(speeds):
+    """The cards that are behind their twins."""
+    cards = [[replace(r, devices=(builders.device(index=i),)) for r in at(round(s))] for i, s in enumerate(speeds)]
+    return [verdict.device.index for verdict in verdicts(*cards) if "behind-twin" in codes(verdict)]
+
+
+@cache
+def at(speed):
+    return card(cold=speed, end=speed)
+
+
+@pytest.mark.slow
+def test_sound_cards_that_scatter_seldom_fail_their_node():
+    chance = random.Random(0)
+    assert sum(bool(node(chance.gauss(1000, 13) for _ in range(8))) for _ in range(300)) <= 2
+
+
+@pytest.mark.parametrize(("cards", "slow"), [(2, 1), (3, 1), (8, 1), (8, 4), (8, 7)])
+def test_slow_cards_are_behind_their_twins_however_many_they_are(cards, slow):
+    assert node((935 if index < slow else 1000) + index for index in range(cards)) == list(range(slow))
 
 
 @pytest.mark.parametrize("cards", [1, 4])
