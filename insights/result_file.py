@@ -10,7 +10,7 @@ from msgspec import Struct
 from insights import workloads
 from insights.core import store
 from insights.core.case import Amount, Case, Positive, Precision
-from insights.core.finding import Finding, Outcome
+from insights.core.finding import Finding, Judged, Outcome
 from insights.core.migrations import NEWEST
 from insights.core.result import Arithmetic, DeviceInfo, Result, Run, Settings, Signed
 
@@ -105,7 +105,7 @@ class Health(Struct, frozen=True, kw_only=True):
     speeds: tuple[Speed, ...] = ()
 
 
-class SavedRun(Run, frozen=True, kw_only=True):
+class SavedRun(Run, Judged, frozen=True, kw_only=True):
     """One result file. It is true if it passed."""
 
     known_kinds: ClassVar[dict[str, tuple[str, ...]]] = _known_kinds()
@@ -120,13 +120,6 @@ class SavedRun(Run, frozen=True, kw_only=True):
     tolerance_percent: Amount | None = None
     verdicts: tuple[Verdict, ...] = ()
     health: tuple[Health, ...] = ()
-
-    @property
-    def ok(self) -> bool:
-        return self.outcome == "pass"
-
-    def __bool__(self) -> bool:
-        return self.ok
 
 
 class Submission(SavedRun, frozen=True, kw_only=True):

@@ -2,6 +2,7 @@
 
 import builders
 from msgspec.structs import replace
+from sound_card import H100_READINGS
 
 from insights import workloads
 from insights.commands.health.judge import review
@@ -21,25 +22,7 @@ RATES = {
     ("to-host", "FP32"): 52e9,
     ("burn-in", "FP32"): 400e12,
 }
-SOUND = Telemetry(
-    watts=676.0,
-    max_temperature_c=62.0,
-    max_clock_mhz=1980.0,
-    power_limit_w=700.0,
-    default_power_limit_w=700.0,
-    link_width=16,
-    max_link_width=16,
-    card_link_width=16,
-    link_generation=5,
-    max_link_generation=5,
-    card_link_generation=5,
-    nvlinks=18,
-    nvlinks_up=18,
-    other_processes=0,
-    uncorrected_errors=0,
-    corrected_errors=0,
-    remapped_rows=0,
-)
+SOUND = Telemetry(watts=676.0, max_temperature_c=62.0, other_processes=0, **H100_READINGS)
 
 
 def samples(seconds=20, **changes):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from types import ModuleType, SimpleNamespace
 
 import torch
+from sound_card import H100_READINGS
 
 from backends import cpu
 from backends.sensors import Reading, Sensor
@@ -16,29 +17,16 @@ SOUND = Reading(
     temperature_c=62.0,
     power_w=650.0,
     clock_mhz=1755.0,
-    max_clock_mhz=1980.0,
     memory_clock_mhz=2619.0,
     utilization_percent=99.0,
     throttle=(),
-    power_limit_w=700.0,
-    default_power_limit_w=700.0,
-    link_width=16,
-    max_link_width=16,
-    card_link_width=16,
-    link_generation=5,
-    max_link_generation=5,
-    card_link_generation=5,
-    nvlinks=18,
-    nvlinks_up=18,
     processes=1,
-    uncorrected_errors=0,
-    corrected_errors=0,
-    remapped_rows=0,
     remap_pending=False,
     remap_failed=False,
     rated_gb_per_s=3352.3,
     rated_fp32_tflops=66.91,
     rated_half_tflops=1070.53,
+    **H100_READINGS,
 )
 
 

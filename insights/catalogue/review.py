@@ -11,14 +11,14 @@ from insights.catalogue import problems, rules
 from insights.catalogue.duplicates import Seen
 from insights.core import store
 from insights.core.errors import UsageError
-from insights.core.finding import Finding, Outcome, outcome_of
+from insights.core.finding import Finding, Judged, Outcome, outcome_of
 from insights.core.result import Result
 from insights.result_file import Submission
 from insights.workloads.labels import describe
 
 
 @dataclass
-class Review:
+class Review(Judged):
     """What the rules say of one file. It is true if the file is valid."""
 
     path: Path
@@ -31,13 +31,6 @@ class Review:
     @property
     def outcome(self) -> Outcome:
         return outcome_of(self.codes)
-
-    @property
-    def ok(self) -> bool:
-        return self.outcome == "pass"
-
-    def __bool__(self) -> bool:
-        return self.ok
 
     def as_json(self) -> dict[str, object]:
         return {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
@@ -46,6 +46,24 @@ class Code:
 
     def among(self, findings: Iterable[Finding]) -> list[Finding]:
         return [finding for finding in findings if finding.code == self.name]
+
+
+class Judged:
+    """For a record with an `outcome`: it is `ok`, and true, only if it passed."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def outcome(self) -> Outcome | None: ...
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome == "pass"
+
+    def __bool__(self) -> bool:
+        return self.ok
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:

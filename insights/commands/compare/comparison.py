@@ -7,7 +7,7 @@ from insights.commands.compare.options import CompareOptions
 from insights.commands.compare.rows import ComparisonRow
 from insights.commands.compare.serving import Capacity
 from insights.commands.compare.table import Line, SpeedTable
-from insights.core.finding import Finding, Outcome
+from insights.core.finding import Finding, Judged, Outcome
 from insights.result_file import SavedRun
 
 
@@ -66,7 +66,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Judged):
     """With a tolerance, it is true only if it passed."""
 
     baseline: str
@@ -87,9 +87,6 @@ class Comparison:
     @property
     def ok(self) -> bool:
         return self.outcome in (None, "pass")
-
-    def __bool__(self) -> bool:
-        return self.ok
 
     def as_json(self) -> dict[str, object]:
         return {"ok": self.ok} | {each.name: getattr(self, each.name) for each in fields(self) if each.name != "layout"}

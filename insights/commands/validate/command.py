@@ -11,14 +11,14 @@ from insights.catalogue.submissions import FOLDER
 from insights.commands.validate.options import ValidateOptions
 from insights.core import store
 from insights.core.errors import UsageError
-from insights.core.finding import Code, Finding, Outcome, outcome_of, worst_outcome
+from insights.core.finding import Code, Finding, Judged, Outcome, outcome_of, worst_outcome
 from insights.core.options import from_keywords
 
 EMPTY_FOLDER = Code("empty-folder", "unjudged", "{folder} holds no .json file. Name a result, or a folder of them.")
 
 
 @dataclass(frozen=True)
-class Validation:
+class Validation(Judged):
     """It is true if every folder held a file and every file is valid."""
 
     files: list[Review]
@@ -27,13 +27,6 @@ class Validation:
     @property
     def outcome(self) -> Outcome:
         return worst_outcome([outcome_of(self.codes), *(file.outcome for file in self.files)])
-
-    @property
-    def ok(self) -> bool:
-        return self.outcome == "pass"
-
-    def __bool__(self) -> bool:
-        return self.ok
 
     def as_json(self) -> dict[str, object]:
         files = [file.as_json() for file in self.files]
