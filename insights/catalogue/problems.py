@@ -22,12 +22,12 @@ def _too_fast(needed: float, most: float, unit: str, device: str, arithmetic: st
 def _too_few_blocks(blocks: int, seconds: float) -> str:
     least = f"the leaderboard needs {FEWEST_BLOCKS} timings and {FEWEST_SECONDS:g} s"
     timed = f"{count(blocks, 'timing')} in {seconds:.2f} s"
-    enough = 20 * math.ceil((FEWEST_BLOCKS + 1) * seconds / blocks / 20)
-    return f"The run is too short: {timed}, and {least}. Run again with --seconds {enough}."
+    return f"The run is too short: {timed}, and {least}. Run again without --seconds."
 
 
 def _unsteady(interval: float, most: float, flags: str) -> str:
-    known = f"its speed is known only to within {interval:.1f}%, and {most:g}% is the limit"
+    shown = math.ceil(10 * interval) / 10  # rounded up, or it could equal the limit
+    known = f"its speed is known only to within {shown:.1f}%, and the leaderboard needs {most:g}%"
     return f"The run is unsteady: {known}. Close other programs, and run again{f' with {flags}' if flags else ''}."
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta, timezone
 from itertools import pairwise
 
@@ -11,13 +11,12 @@ from insights import workloads
 from insights.catalogue import consistency, problems
 from insights.core import stats
 from insights.core.finding import Finding
-from insights.core.result import Check, Errors, Result, Run, Settings
+from insights.core.result import Block, Check, Errors, Result, Run, Settings
 from insights.core.spec import Spec
-from insights.core.stats import FEWEST_SECONDS
+from insights.core.stats import ENOUGH_PERCENT, FEWEST_SECONDS
 from insights.core.text import count, plain
 from insights.workloads.network.specs import MOST_SKIPPED_SHARE
 
-MOST_INTERVAL_PERCENT = 3.0
 MOST_CLASSIC_INTERVAL_PERCENT = 25.0  # it has no warm-up and a partial batch, so only a wild run is refused
 MOST_CHARACTERS = 200
 EARLIEST = datetime(2025, 1, 1, tzinfo=timezone.utc)  # before the format existed
@@ -148,15 +147,22 @@ def _faults(result: Result, check: Check, settings: Settings, limits: Errors) ->
 
 
 def _steady(result: Result) -> Iterator[Finding]:
-    blocks, seconds = result.blocks, stats.total(result.blocks).seconds
-    if any(block.count % result.units_per_step for block in blocks):
+    if any(block.count % result.units_per_step for block in result.blocks):
         yield problems.PART_BATCH(batch=result.batch)
+    if problem := timing_problem(result.blocks):
+        yield problem
+
+
+def timing_problem(blocks: Sequence[Block]) -> Finding | None:
+    """Why they are too short or too unsteady to be ranked, and how to get better ones."""
+    if stats.is_enough(blocks):
+        return None
+    seconds = stats.total(blocks).seconds
     if seconds < FEWEST_SECONDS or len(blocks) < stats.FEWEST_BLOCKS:
-        yield problems.FEW_BLOCKS(blocks=len(blocks), seconds=seconds)
-    elif (interval := stats.interval_percent(blocks) or 0) > MOST_INTERVAL_PERCENT:
-        longer = stats.seconds_for(blocks, MOST_INTERVAL_PERCENT)
-        flags = f"--seconds {longer}" if longer else ""
-        yield problems.UNSTEADY(interval=interval, most=MOST_INTERVAL_PERCENT, flags=flags)
+        return problems.FEW_BLOCKS(blocks=len(blocks), seconds=seconds)
+    longer = stats.seconds_for(blocks, ENOUGH_PERCENT)
+    flags = f"--seconds {longer}" if longer else ""
+    return problems.UNSTEADY(interval=stats.interval_percent(blocks), most=ENOUGH_PERCENT, flags=flags)
 
 
 def _classic(result: Result) -> Iterator[Finding]:

@@ -35,6 +35,7 @@ class Case(Struct, frozen=True, kw_only=True):
     scaler: Scaler = "auto"
     autotune: bool = False
     seconds: Positive = 20.0
+    most_seconds: Positive | None = None  # it may go on until then, while its timings would not do for a ranking
     phase: str | None = None  # its part in a series of measurements of the same work
     soak: bool = False  # it runs for all its seconds, checks an answer between blocks, and is saved as it goes
     together: bool = False  # it may run while its like runs on other devices

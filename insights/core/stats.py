@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from insights.core.result import Block, Result, Sample
 
 TARGET_PERCENT = 0.5  # a run has settled when its 95% interval is this tight
+ENOUGH_PERCENT = 3.0  # the widest that is ranked, and all that a CPU or a busy machine can be asked for
 WORTHWHILE = 1.05  # a remedy that gains less is neither tried nor advised
 FEWEST_BLOCKS = 3
 FEWEST_SECONDS = 2.0  # before a run may stop early, and for it to be ranked
 MOST_POINTS = 512
-LONGEST_ADVISED_SECONDS = 180
+LONGEST_ADVISED_SECONDS = {TARGET_PERCENT: 240, ENOUGH_PERCENT: 1800}  # by the interval that they would buy
 _STUDENT_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
 
 T = TypeVar("T")
@@ -48,6 +49,12 @@ def interval_percent(blocks: Sequence[Block]) -> float | None:
     return 100 * _student(freedom) * math.sqrt(squares * count / freedom) / total(blocks).count
 
 
+def is_enough(blocks: Sequence[Block]) -> bool:
+    """Whether they are long and steady enough to be ranked."""
+    is_long = len(blocks) >= FEWEST_BLOCKS and total(blocks).seconds >= FEWEST_SECONDS
+    return is_long and (interval_percent(blocks) or 0) <= ENOUGH_PERCENT
+
+
 def _student(freedom: int) -> float:
     return _STUDENT_95[freedom - 1] if freedom <= len(_STUDENT_95) else 1.96 + 2.37 / freedom + 3 / freedom**2
 
@@ -62,8 +69,8 @@ def seconds_for(blocks: Sequence[Block], percent: float) -> int | None:
     if (interval := interval_percent(blocks)) is None:
         return 5 * math.ceil(timed * (more + 1) / 5)
     spread = interval * math.sqrt(count) / _student(count - 1)  # of one block
-    # Half as long again, since the spread is itself an estimate.
-    while (seconds := 1.5 * more * timed / count) <= LONGEST_ADVISED_SECONDS:
+    # Twice as long, since the spread is itself an estimate, and a longer run meets more disturbances.
+    while (seconds := 2 * more * timed / count) <= LONGEST_ADVISED_SECONDS[percent]:
         if _student(more - 1) * spread / math.sqrt(more) <= percent:
             return 5 * math.ceil(seconds / 5)
         more += 1 + more // 10

@@ -6,10 +6,11 @@ from itertools import chain
 from msgspec.structs import replace
 
 from insights import workloads
+from insights.catalogue import rules
 from insights.core.finding import Code, Finding
 from insights.core.result import Result, Telemetry
 from insights.core.spec import BASE
-from insights.core.stats import TARGET_PERCENT, mean, seconds_for
+from insights.core.stats import ENOUGH_PERCENT, TARGET_PERCENT, mean, seconds_for
 from insights.core.text import count, interval
 
 THROTTLED_SHARE = 0.1
@@ -24,16 +25,7 @@ MANY_REMAPPED = 60  # NVIDIA replaces a card that has retired as many pages
 def _unsettled(percent: float | None) -> str:
     if percent is None:
         return "The time ran out after one timing, so there is no telling how steady this speed is."
-    return f"The speed did not settle: it is known to +/- {interval(percent)}%, and the aim is {TARGET_PERCENT}%."
-
-
-def _how_to_settle(result: Result) -> str:
-    seconds = seconds_for(result.blocks, TARGET_PERCENT) if result.blocks else None
-    if not seconds:
-        return "Close other programs and measure again: a few minutes more would not be enough."
-    if result.interval_percent is None:
-        return f"To find out, run with --seconds {seconds}."
-    return f"Close other programs, or run with --seconds {seconds}."
+    return f"The speed did not settle: it is known only to within {interval(percent)}%."
 
 
 def _shared(who: str, processes: int) -> str:
@@ -181,15 +173,29 @@ def in_order(result: Result) -> list[str]:
 def _protocol(result: Result, can_lengthen: bool) -> Iterator[Finding]:
     check, settings = result.check, result.settings
     if result.settled is False and result.phase is None:
-        unsettled = UNSETTLED(percent=result.interval_percent)
-        advice = _how_to_settle(result) if can_lengthen else "Close other programs and measure again."
-        yield replace(unsettled, message=f"{unsettled.message} {advice}")
+        yield from _steadiness(result, can_lengthen)
     if check and check.skipped_steps and check.skipped_steps > 0.02 * check.steps:
         yield STEPS_SKIPPED(skipped=check.skipped_steps, steps=check.steps)
     if result.score and result.tier == BASE.name and settings and settings.autotune:
         yield AUTOTUNED()
     if result.scaling and len(result.devices) == 1:
         yield ONE_RANK()
+
+
+def _steadiness(result: Result, can_lengthen: bool) -> Iterator[Finding]:
+    """Of a result that did not settle. Where `submit` would refuse it, this says the same."""
+    percent, blocks = result.interval_percent, result.blocks if can_lengthen else ()
+    is_rough = percent is None or percent > ENOUGH_PERCENT
+    if result.devices[0].threads and not is_rough:  # a CPU shares its cores with the system, so it seldom does better
+        return
+    unsettled = UNSETTLED(percent=percent)
+    if blocks and rules.why_left_out(result) is None and (refusal := rules.timing_problem(blocks)):
+        yield replace(unsettled, message=refusal.message)
+        return
+    advice = "Close other programs and measure again."
+    if blocks and (seconds := seconds_for(blocks, ENOUGH_PERCENT if is_rough else TARGET_PERCENT)):
+        advice = f"{'To find out,' if percent is None else 'Close other programs, or'} run with --seconds {seconds}."
+    yield replace(unsettled, message=f"{unsettled.message} {advice}")
 
 
 def _busy_host(result: Result) -> Iterator[Finding]:

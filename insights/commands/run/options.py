@@ -56,7 +56,7 @@ class _Work:
     seconds: float | None = _work(
         None, "--seconds", type=number(0.01, 10**7), metavar="S",
         help="stop timing each case after this long, or sooner if its speed is steady; starting, warming up and "
-        "checking take extra (default: 20; in serving 8, or as long as its requests take)")
+        "checking take extra (default: 20, in serving 8; up to 180 if the speed is too unsteady for the leaderboard)")
     scaler: Scaler | None = _work(
         None, "--scaler", type=choice("auto", "on", "off"), metavar="WHEN",
         help="loss scaling: auto (default: for FP16), on or off")

@@ -25,6 +25,8 @@ from insights.engine.pool import Pool
 from insights.result_file import Command, SavedCase, SavedRun
 from insights.workloads import names
 
+MOST_SECONDS = 180.0  # of timing a ranked case, unless --seconds is given
+
 
 class RunPlanner(Planner):
     command: Command = "run"
@@ -99,13 +101,18 @@ class RunPlanner(Planner):
                         if member.needs and not options.model and (note := _no_room(member, settled, placement)):
                             notes.append(note)
                         else:
-                            cases += settled
+                            cases += (self._with_overtime(spec, each) for each in settled)
         self._require_effect(cases)
         return with_notes(replace(run, suite=options.suite, plan=tuple(dict.fromkeys(cases))), *notes)
 
     def parts(self, case: Case) -> Iterator[Case]:
         """The cases that measure one combination of the options."""
         yield case
+
+    def _with_overtime(self, spec: Spec, case: Case) -> Case:
+        """A default run should be one that the leaderboard accepts, also where steps are slow or uneven."""
+        is_ranked = spec.ranked and spec.defines(case) and not case.phase
+        return replace(case, most_seconds=MOST_SECONDS) if is_ranked and not self.options.seconds else case
 
     def _cases(self, member: Member, spec: Spec, mode: Mode, tier: str, placement: Placement) -> Iterator[Case]:
         """One for each batch and each choice of parameters."""

@@ -107,3 +107,11 @@ def is_done(blocks: tuple[Block, ...], budget: float, *, stop_early: bool, fewes
     enough = len(blocks) >= SETTLED_BLOCKS and stats.total(blocks).seconds >= stats.FEWEST_SECONDS
     interval = stats.interval_percent(blocks) if stop_early and enough else None
     return interval is not None and interval <= stats.TARGET_PERCENT
+
+
+def overtime(blocks: tuple[Block, ...], most_seconds: float | None) -> float:
+    """The most seconds still to time for a figure that can be ranked. Slow steps get their few blocks in any case."""
+    if most_seconds is None or stats.is_enough(blocks):
+        return 0.0
+    missing = max(0, stats.FEWEST_BLOCKS - len(blocks))
+    return max(most_seconds - stats.total(blocks).seconds, missing * blocks[-1].seconds)

@@ -14,7 +14,7 @@ from insights.engine.findings import SUSPENDED
 from insights.engine.worker.context import Context
 from insights.engine.worker.failure import Failure
 from insights.engine.worker.repeats import Repeats, describe
-from insights.engine.worker.timing import BLOCK_SECONDS, Work, is_done
+from insights.engine.worker.timing import BLOCK_SECONDS, Work, is_done, overtime
 
 WARM_SECONDS = 5.0  # at most, unless the job is still settling
 STEADY = 0.02
@@ -119,7 +119,9 @@ class Trial:
             if total is not None:
                 left = (total - done.count) / stats.rate(blocks[-8:])
             elif not more and is_done(blocks, case.seconds, stop_early=stop_early, fewest=fewest):
-                return
+                if not (left := overtime(blocks, case.most_seconds)):
+                    return
+                name = "Measuring for longer, until the speed is steady"
             else:
                 left = max(case.seconds - done.seconds, (fewest - len(blocks)) * block.seconds)
                 left = max(left, more / stats.rate(blocks))

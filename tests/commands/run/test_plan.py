@@ -155,3 +155,18 @@ def test_the_classic_score_takes_a_cpu_minutes_and_not_hours():
 
     assert sizes("--tier classic", CPU) == [2] and sizes("--tier classic -s 1024", CPU) == [1024]
     assert sizes("--tier classic", GPU) == sizes("--tier classic -mt cnn", CPU) == [1024]
+
+
+@pytest.mark.parametrize(
+    ("words", "most"),
+    [
+        ("", 180),
+        ("-mt gpt2", 180),
+        ("--seconds 20", None),
+        ("-mt resnet18", None),
+        ("--freeze", None),
+        ("thermal", None),
+    ],
+)
+def test_only_ranked_work_without_seconds_may_be_timed_for_longer(words, most):
+    assert {case.most_seconds for case in cases(words, [CPU])} == {most}

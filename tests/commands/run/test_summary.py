@@ -53,7 +53,7 @@ def test_no_warning_or_failure_is_behind_v(show):
     unchecked = builders.result(batch=64, check=replace(good.check, reference=None))
     failed = replace(builders.result(batch=512), status="failed", rate=None, error="Out of memory.")
     screen = words(show(builders.run(good, unchecked, failed)))
-    assert "did not settle" in screen and "Out of memory." in screen and "No float64 reference" in screen
+    assert "is unsteady" in screen and "Out of memory." in screen and "No float64 reference" in screen
     assert "Next," not in screen
 
 
@@ -80,14 +80,46 @@ def test_the_next_step_after_a_real_run_works(pattern, tmp_path, monkeypatch, ca
     assert "No ratio:" not in capsys.readouterr().out
 
 
+CPU = builders.device("Test CPU", backend="cpu", vendor="Test", threads=8)
+
+
+def timed(seconds, **changes):
+    return builders.run(builders.result(blocks=tuple(Block(count=256, seconds=each) for each in seconds), **changes))
+
+
 @pytest.mark.parametrize(
     ("seconds", "advice"),
-    [((25.0,), "run with --seconds 100"), ((22.0, 28.0, 27.0), None), ((0.194, 0.206) * 50, "run with --seconds 50")],
+    [
+        ((25.0,), "run with --seconds 100"),
+        ((1.2, 1.5) * 8, "run with --seconds 175"),
+        ((0.194, 0.206) * 50, "run with --seconds 65"),
+        ((22.0, 28.0, 27.0), None),
+    ],
 )
 def test_more_seconds_are_advised_only_where_they_help(show, seconds, advice):
-    blocks = tuple(Block(count=256, seconds=each) for each in seconds)
-    screen = words(show(builders.run(builders.result(blocks=blocks))))
+    screen = words(show(timed(seconds, model="cnn")))
     assert advice in screen if advice else "did not settle" in screen and "--seconds" not in screen
+
+
+@pytest.mark.parametrize("device", [CPU, builders.device()])
+@pytest.mark.parametrize(
+    ("seconds", "advice"),
+    [
+        ((25.0,), "Run again without --seconds."),
+        ((1.1, 1.6) * 66, "run again with --seconds 440."),
+        ((22.0, 28.0, 27.0), "and run again."),
+    ],
+)
+def test_a_runs_warning_says_what_submit_will(show, capsys, device, seconds, advice):
+    screen = words(show(timed(seconds, devices=(device,))))
+    assert main(["submit", "my run.json", "--dry-run"]) == 1
+    refusal = words(capsys.readouterr().out).partition("Rejected ")[2]
+    assert refusal.endswith(advice) and refusal in screen
+
+
+def test_a_cpu_that_is_steady_enough_to_submit_gets_no_warning(show):
+    assert "Warning" not in show(timed((1.3, 1.4) * 8, devices=(CPU,)))
+    assert main(["submit", "my run.json", "--dry-run"]) == 0
 
 
 def test_health_does_not_advise_its_seconds_for_the_score_since_they_are_the_burn_ins(show):

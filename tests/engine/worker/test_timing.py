@@ -6,6 +6,7 @@ import tracemalloc
 
 import builders
 import pytest
+from driving import perform
 from msgspec.structs import replace
 
 from backends.sensors import Reading
@@ -81,6 +82,30 @@ def test_the_seconds_that_are_advised_do_settle_the_speed(spread):
 
     advised = [stats.seconds_for(timed(20), stats.TARGET_PERCENT) for _ in range(20)]
     assert sum(stats.interval_percent(timed(seconds)) <= stats.TARGET_PERCENT for seconds in advised) >= 18
+
+
+def default_run(monkeypatch, steps, **case):
+    """The blocks that a worker times, where its steps take these seconds in turn."""
+    readings = itertools.accumulate(each for step in itertools.cycle(steps) for each in (0.0, step))
+    monkeypatch.setattr(Timer.__init__, "__defaults__", (None, readings.__next__))
+    return perform(batch=2, seconds=20, **case).blocks
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("steps", "seconds", "enough"),
+    [
+        pytest.param((1.3, 1.4), 20, True, id="steady enough"),
+        pytest.param((1.2, 1.5), 76, True, id="a laptop"),
+        pytest.param((15.0,), 45, True, id="slow steps"),
+        pytest.param((200.0,), 600, True, id="very slow steps"),
+        pytest.param((1.0, 2.0), 180, False, id="a busy machine"),
+    ],
+)
+def test_a_default_run_goes_on_until_it_can_be_ranked_but_a_given_time_is_kept(monkeypatch, steps, seconds, enough):
+    blocks = default_run(monkeypatch, steps, most_seconds=180)
+    assert stats.total(blocks).seconds == pytest.approx(seconds, abs=2) and stats.is_enough(blocks) == enough
+    assert stats.total(default_run(monkeypatch, steps)[:-1]).seconds < 20
 
 
 def test_no_seconds_are_advised_where_minutes_would_not_help():
