@@ -46,10 +46,12 @@ NOISY = Code(
     "noisy",
     "unjudged",
     "{device} changed by {change:+.1f}% on {case}, but the runs' noise of {noise:.1f}% is too wide to judge that. "
-    "Measure both for longer, on an idle machine.",
+    "Measure both again on an idle machine, with a larger --seconds.",
 )
 NOISE_UNKNOWN = Code(
-    "noise-unknown", "unjudged", "{device} timed {case} in one block, so its noise is unknown. Measure for longer."
+    "noise-unknown",
+    "unjudged",
+    "{device} has only one timing of {case}, so its noise is unknown. Measure it again with a larger --seconds.",
 )
 UNCHECKED = Code("unchecked", "unjudged", "{device} has no passed correctness check for {case}. Measure it again.")
 UNSOUND = Code("unsound", "unjudged", "The figure of {device} for {case} is in doubt. {reason}")

@@ -47,7 +47,7 @@ def _uncounted(runs: int, least: int) -> str:
 
 # fmt: off
 UNREADABLE = Code("unreadable", "unjudged", "{reason}")
-COPY = Code("copied-file", "degraded", "Its file is a copy of {node}'s. Measure it.")
+COPY = Code("copied-file", "degraded", "Its file is a copy of {node}'s. Run the test on this node itself.")
 CHECK_FAILED = Code("check-not-passed", "faulty", "{work} did not pass its check. Test it with the health command.")
 NOT_PASSED = Code("run-not-passed", "unjudged", "Its {command} did not pass. The show command on its file says why.")
 NO_READINGS = Code(

@@ -24,7 +24,7 @@ UNCHECKED = Code("unchecked", "unjudged", "{test}: the file holds no check of it
 NO_READINGS = Code(
     "no-readings", "unjudged",
     "Its driver gave no readings to the end of the burn-in, so throttling and memory errors would go unseen. "
-    "docs/sensors.md says what each vendor's readings need. Slow ones need a burn-in of 10 s or more.")
+    "docs/sensors.md says what each vendor's readings need. Some drivers answer slowly, and need --seconds 10 or more.")
 UNDESCRIBED = Code("undescribed", "unjudged", "The file plans tests for device {index}, but does not describe it.")
 
 MILD_HEAT = Code("mild-heat", "note", "Heat throttled it in the burn-in, which cost only {percent:.1f}%.")

@@ -13,7 +13,7 @@ from insights.core.spec import Spec
 EMULATED = Code(
     "precision-emulated",
     "warning",
-    "This CPU has no fast {dtype} for this work, so it is emulated. Use -dt FP32 to judge it.",
+    "This CPU has no fast {dtype} for this work, so it is emulated. For its usual speed, use -dt FP32.",
 )
 REPLACED = Code(
     "precision-replaced",

@@ -67,7 +67,7 @@ def test_the_readmes_rental_example_gives_a_cost_for_each_job():
 def test_the_sentence_comes_first_then_the_chart_and_then_the_warnings(screen):
     text = screen(run(on("A", 1000)), run(on("B", 2000, blocks=blocks(2000, wobble=0.2))))
     places = [text.index(words) for words in ("times as fast as A (noisy)", "B (noisy) 2.00", "Warning", "2.0x?")]
-    assert places == sorted(places) and "while no other program runs" in text and "--seconds" not in text
+    assert places == sorted(places) and "while no other program runs" in text
 
 
 def test_bundled_devices_get_no_advice_to_measure_them():

@@ -32,7 +32,7 @@ VALIDATION_SECONDS = 2.0
 
 def _skipped(skipped: int, some: str) -> str:
     rest = " The result file names more." if skipped > 3 else ""
-    return f"Skipped {count(skipped, 'image')}, to mend or remove: {some}.{rest}"
+    return f"Skipped {count(skipped, 'image')} that could not be read: {some}.{rest} Mend or remove each."
 
 
 IMAGES_SKIPPED = Code("images-skipped", "warning", _skipped)
