@@ -1,6 +1,6 @@
 """Measures Insights against its own targets on an NVIDIA GPU, in one sitting. The docs' figures come from here.
 
-python benchmarks/targets.py score peak peak_more language models batches heat data [-o FOLDER]
+python benchmarks/targets.py score base peak peak_more models batches heat data [--only NAME...] [-o FOLDER]
 """
 
 import argparse
@@ -19,19 +19,55 @@ HEADLINE = "-mt resnet50 -bs 256 -dt FP16"
 RECIPE = "--tuned --compile reduce-overhead"
 TIMM = "vgg16 resnet50 tf_efficientnetv2_b0 swin_base_patch4_window7_224 efficientvit_m4"
 DECODE = "--graph --compile max-autotune-no-cudagraphs"
-AIMS = {  # Insights' flags, and those of the stock recipe
-    "score": (HEADLINE, f"--dtype fp16 {RECIPE}"),
-    "resnet50": ("-mt torchvision:resnet50 -bs 256 -dt FP16", f"--model resnet50 --dtype fp16 {RECIPE}"),
-    "gpt2": ("-mt gpt2", "train --compile default"),
-    "decode": ("-mt llama-1b --mode decode", f"decode {DECODE}"),
+WEIGHTS = {"bf16": "", "fp8": "--weights fp8", "int4": "--weights int4"}
+SERVING = "--mode serve --concurrency 64 --new-tokens 1024"
+
+# By name: Insights' flags, and a bare loop with its flags.
+PLAIN = {
+    "gpt2": ("-mt gpt2", "language train --graph"),
+    "1b-prefill": ("-mt llama-1b --mode prefill", "language prefill --graph"),
+    "1b-decode": ("-mt llama-1b --mode decode", "language decode --graph"),
+    **{
+        f"8b-{mode}-{name}-{batch}": (
+            f"-mt llama-8b --mode {mode} -bs {batch} {weights}",
+            f"language {mode} --shape 8b --batch {batch} {weights} --graph",
+        )
+        for mode, batch in (("decode", 1), ("decode", 64), ("prefill", 1))
+        for name, weights in WEIGHTS.items()
+    },
+    "lora": ("-mt llama-8b --mode lora", "lora --graph"),
+    "sdxl": ("-mt sdxl", "diffusion --diffusers --graph"),
+}
+AIMS = {
+    "score": (HEADLINE, f"loop --dtype fp16 {RECIPE}"),
+    "resnet50": ("-mt torchvision:resnet50 -bs 256 -dt FP16", f"loop --model resnet50 --dtype fp16 {RECIPE}"),
+    "gpt2": ("-mt gpt2", "language train --compile default"),
+    "1b-decode": ("-mt llama-1b --mode decode", f"language decode {DECODE}"),
+    **{
+        f"8b-decode-{name}": (f"-mt llama-8b --mode decode {weights}", f"language decode --shape 8b {weights} {DECODE}")
+        for name, weights in WEIGHTS.items()
+    },
+    **{
+        f"8b-prefill-{name}": (
+            f"-mt llama-8b --mode prefill --seq-len 1024 {WEIGHTS[name]}",
+            f"language prefill --shape 8b --prompt 1024 {WEIGHTS[name]} --graph --compile default",
+        )
+        for name in ("bf16", "fp8")
+    },
+    "serve": (f"-mt llama-8b {SERVING}", "language serve --shape 8b --new-tokens 1024 --graph --compile default"),
+    "lora": ("-mt llama-8b --mode lora", "lora --graph --compile"),
+    "sdxl": ("-mt sdxl", "diffusion --diffusers --graph --compile"),
 }
 Record = dict[str, Any]
 
 
 class Bench:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, only: list[str]) -> None:
+        self.folder, self._only = folder, only
         self.seconds = 0.0  # of the latest command
+
+    def chosen(self, cases: dict[str, tuple[str, str]]) -> dict[str, tuple[str, str]]:
+        return {name: case for name, case in cases.items() if not self._only or name in self._only}
 
     def python(self, *words: object, **environment: str) -> str:
         began = time.perf_counter()
@@ -53,10 +89,9 @@ class Bench:
     def speed(self, name: str, flags: str, **environment: str) -> float:
         return float(self.run(name, flags, **environment)[0]["rate"] or "nan")
 
-    def bare(self, flags: str, **environment: str) -> list[float]:
-        loop, rate = ("bare_loop", "images_per_s") if flags.startswith("-") else ("bare_language", "tokens_per_s")
-        lines = self.python("-m", f"benchmarks.{loop}", *flags.split(), **environment).splitlines()
-        return [json.loads(line)[rate] for line in lines]
+    def bare(self, loop: str, **environment: str) -> list[float]:
+        lines = self.python("-m", *f"benchmarks.bare_{loop}".split(), **environment).splitlines()
+        return [value for line in lines for key, value in json.loads(line).items() if key.endswith("_per_s")]
 
     def importing(self) -> float:
         self.python("-c", "import torch, torchvision")
@@ -79,7 +114,7 @@ def score(bench: Bench) -> None:
     speeds = bench.five("base", HEADLINE)
     print(f"the headline command: {bench.seconds - importing:.1f} s beyond {importing:.1f} s of importing")
     spread("five runs of base", speeds)
-    ratio("base and a replayed loop", statistics.median(speeds), bench.bare("--dtype fp16 --fused --graph")[0])
+    ratio("base and a replayed loop", statistics.median(speeds), bench.bare("loop --dtype fp16 --fused --graph")[0])
     ratio("with sensors and without", statistics.median(speeds), bench.speed("quiet", f"{HEADLINE} --no-sensors"))
     for result in bench.run("precisions", "--suite score -dt FP32,TF32,BF16"):
         print(f"{result['dtype']}: {result['rate']}, check {result['check']}")
@@ -89,7 +124,7 @@ def score(bench: Bench) -> None:
 
 def peak(bench: Bench) -> None:
     importing = bench.importing()
-    for name, (flags, recipe) in AIMS.items():
+    for name, (flags, recipe) in bench.chosen(AIMS).items():
         with tempfile.TemporaryDirectory() as empty:
             ours = bench.speed(f"peak-{name}-0", f"{flags} --tier peak", TRITON_CACHE_DIR=f"{empty}/ours")
             cold = bench.seconds - importing
@@ -102,28 +137,32 @@ def peak(bench: Bench) -> None:
 def peak_more(bench: Bench) -> None:
     for dtype, theirs, batch in (("BF16", "bf16", 256), ("TF32", "fp32", 256), ("FP16", "fp16", 1024)):
         ours = bench.speed(f"peak-{dtype}-{batch}", f"--tier peak -dt {dtype} -bs {batch}")
-        ratio(f"{dtype} at {batch}", ours, bench.bare(f"--dtype {theirs} --batch {batch} {RECIPE}")[0])
+        ratio(f"{dtype} at {batch}", ours, bench.bare(f"loop --dtype {theirs} --batch {batch} {RECIPE}")[0])
     ours = bench.speed("peak-timm", "--tier peak -mt timm:resnet18 -bs 256")
-    ratio("timm:resnet18", ours, bench.bare("--model timm:resnet18 --dtype fp16 --tuned --compile default")[0])
+    ratio("timm:resnet18", ours, bench.bare("loop --model timm:resnet18 --dtype fp16 --tuned --compile default")[0])
     for name in ("resnet101", "resnet152"):
         ours = bench.speed(f"peak-{name}", f"--tier peak -mt {name} -bs 256")
-        ratio(name, ours, bench.bare(f"--model {name} --dtype fp16 {RECIPE}")[0])
-    for mode, batch, recipe in (("prefill", 1, "--graph --compile default"), ("decode", 8, DECODE)):
-        ours = bench.speed(f"peak-{mode}-{batch}", f"--tier peak -mt llama-1b --mode {mode} -bs {batch}")
-        ratio(f"{mode} at batch {batch}", ours, bench.bare(f"{mode} --batch {batch} {recipe}")[0])
+        ratio(name, ours, bench.bare(f"loop --model {name} --dtype fp16 {RECIPE}")[0])
+    cases = [("1b", "prefill", 1, ""), ("1b", "decode", 8, "")]
+    cases += [("8b", "decode", batch, weights) for batch in (8, 64) for weights in WEIGHTS.values()]
+    for number, (shape, mode, batch, weights) in enumerate(cases):
+        flags = f"-mt llama-{shape} --mode {mode} -bs {batch} {weights}"
+        recipe = DECODE if mode == "decode" else "--graph --compile default"
+        theirs = bench.bare(f"language {mode} --shape {shape} --batch {batch} {weights} {recipe}")[0]
+        ratio(flags, bench.speed(f"peak-llama-{number}", f"--tier peak {flags}"), theirs)
 
 
-def language(bench: Bench) -> None:
-    for model, mode in (("gpt2", "train"), ("llama-1b", "prefill"), ("llama-1b", "decode")):
-        speeds = bench.five(mode, f"-mt {model} --mode {mode}")
-        spread(f"five runs of {model} {mode}", speeds)
-        ratio("base and a replayed loop", statistics.median(speeds), bench.bare(f"{mode} --graph")[0])
+def base(bench: Bench) -> None:
+    for name, (flags, loop) in bench.chosen(PLAIN).items():
+        speeds = bench.five(f"base-{name}", flags)
+        spread(f"five runs of {name}", speeds)
+        ratio("base and a replayed loop", statistics.median(speeds), bench.bare(loop)[0])
 
 
 def models(bench: Bench) -> None:
     ours = bench.run("timm", "--suite timm -dt FP16 --seconds 2")
     names = ",".join(f"timm:{name}" for name in TIMM.split())
-    theirs = bench.bare(f"--model {names} --mode train,infer --dtype fp16 --momentum 0.9 --cudnn --seconds 1.5")
+    theirs = bench.bare(f"loop --model {names} --mode train,infer --dtype fp16 --momentum 0.9 --cudnn --seconds 1.5")
     for result, speed in zip(ours, theirs, strict=True):
         ratio(f"{result['model']} {result['mode']}", result["rate"] or 0, speed)
 
@@ -155,7 +194,7 @@ def data(bench: Bench) -> None:
         (slow,) = bench.run("two-workers", f"{flags} --workers 2")
         found = slow["diagnosis"]
         print(f"limit: {found['limit']}", *found["advice"], sep="\n  ")
-        stock = bench.bare(f"--model resnet34 --dtype fp16 --batch 128 --momentum 0.9 --data {photos} --seconds 5")
+        stock = bench.bare(f"loop --model resnet34 --dtype fp16 --batch 128 --momentum 0.9 --data {photos} --seconds 5")
         ratio("our pipeline and a stock one, 2 workers", slow["rate"], stock[0])
         advised = bench.speed("advised", f"{flags} --workers {found['best']['workers']} --no-diagnosis")
         ratio("following the advice and its prediction", advised, found["best"]["rate"])
@@ -164,16 +203,17 @@ def data(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (score, peak, peak_more, language, models, batches, heat, data)}
+    parts = {part.__name__: part for part in (score, base, peak, peak_more, models, batches, heat, data)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--only", nargs="+", default=[], choices=PLAIN | AIMS, metavar="NAME", help="%(choices)s")
     parser.add_argument("-o", "--output", type=Path, default=Path("results/targets"), help="for the result files")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     for name in options.parts:
         began = time.perf_counter()
         print(f"== {name}")
-        parts[name](Bench(options.output.resolve()))
+        parts[name](Bench(options.output.resolve(), options.only))
         print(f"({time.perf_counter() - began:.0f} s)")
 
 
