@@ -114,4 +114,6 @@ def overtime(blocks: tuple[Block, ...], most_seconds: float | None) -> float:
     if most_seconds is None or stats.is_enough(blocks):
         return 0.0
     missing = max(0, stats.FEWEST_BLOCKS - len(blocks))
+    if not missing and stats.seconds_for(blocks, stats.ENOUGH_PERCENT) is None:
+        return 0.0  # on a machine this busy, waiting is of no use
     return max(most_seconds - stats.total(blocks).seconds, missing * blocks[-1].seconds)

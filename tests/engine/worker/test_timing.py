@@ -100,6 +100,7 @@ def default_run(monkeypatch, steps, **case):
         pytest.param((15.0,), 45, True, id="slow steps"),
         pytest.param((200.0,), 600, True, id="very slow steps"),
         pytest.param((1.0, 2.0), 180, False, id="a busy machine"),
+        pytest.param((2.0, 9.0), 22, False, id="a hopeless one"),
     ],
 )
 def test_a_default_run_goes_on_until_it_can_be_ranked_but_a_given_time_is_kept(monkeypatch, steps, seconds, enough):
