@@ -1,7 +1,5 @@
 """Everything that can keep a file off the leaderboard. A code is its rule's name, so several wordings may share one."""
 
-import math
-
 from insights.core.finding import Code
 from insights.core.stats import FEWEST_BLOCKS, FEWEST_SECONDS
 from insights.core.text import count, figure
@@ -25,10 +23,10 @@ def _too_few_blocks(blocks: int, seconds: float) -> str:
     return f"The run is too short: {timed}, and {least}. Run again without --seconds."
 
 
-def _unsteady(interval: float, most: float, flags: str) -> str:
-    shown = math.ceil(10 * interval) / 10  # rounded up, or it could equal the limit
+def _unsteady(interval: float, most: float, how: str) -> str:
+    shown = max(interval, most + 0.1)  # or it could round to the limit itself
     known = f"its speed is known only to within {shown:.1f}%, and the leaderboard needs {most:g}%"
-    return f"The run is unsteady: {known}. Close other programs, and run again{f' with {flags}' if flags else ''}."
+    return f"The run is unsteady: {known}. Close other programs, and run again{f' {how}' if how else ''}."
 
 
 # The file is damaged, or contradicts itself or the protocol.

@@ -161,8 +161,9 @@ def timing_problem(blocks: Sequence[Block]) -> Finding | None:
     if seconds < FEWEST_SECONDS or len(blocks) < stats.FEWEST_BLOCKS:
         return problems.FEW_BLOCKS(blocks=len(blocks), seconds=seconds)
     longer = stats.seconds_for(blocks, ENOUGH_PERCENT)
-    flags = f"--seconds {longer}" if longer else ""
-    return problems.UNSTEADY(interval=stats.interval_percent(blocks), most=ENOUGH_PERCENT, flags=flags)
+    # Without the flag, a run lasts just as long as it needs, which is surer than any estimate.
+    how = "" if not longer else "without --seconds" if longer <= stats.MOST_SECONDS else f"with --seconds {longer}"
+    return problems.UNSTEADY(interval=stats.interval_percent(blocks), most=ENOUGH_PERCENT, how=how)
 
 
 def _classic(result: Result) -> Iterator[Finding]:
@@ -177,7 +178,7 @@ def _classic(result: Result) -> Iterator[Finding]:
     elif stall := _stall(result):
         yield problems.STALLED(lost=stall, seconds=whole.seconds)
     elif interval and interval > MOST_CLASSIC_INTERVAL_PERCENT:
-        yield problems.UNSTEADY(interval=interval, most=MOST_CLASSIC_INTERVAL_PERCENT, flags="a larger -s or -e")
+        yield problems.UNSTEADY(interval=interval, most=MOST_CLASSIC_INTERVAL_PERCENT, how="with a larger -s or -e")
 
 
 def _stall(result: Result) -> float | None:

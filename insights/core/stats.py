@@ -14,6 +14,7 @@ ENOUGH_PERCENT = 3.0  # the widest that is ranked, and all that a CPU or a busy 
 WORTHWHILE = 1.05  # a remedy that gains less is neither tried nor advised
 FEWEST_BLOCKS = 3
 FEWEST_SECONDS = 2.0  # before a run may stop early, and for it to be ranked
+MOST_SECONDS = 180.0  # of timing a ranked case, unless --seconds is given
 MOST_POINTS = 512
 LONGEST_ADVISED_SECONDS = {TARGET_PERCENT: 240, ENOUGH_PERCENT: 1800}  # by the interval that they would buy
 _STUDENT_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)

@@ -18,14 +18,13 @@ from insights.commands.run.suites import Member
 from insights.core.case import Case
 from insights.core.errors import UsageError
 from insights.core.spec import Mode, Spec
+from insights.core.stats import MOST_SECONDS
 from insights.core.text import memory
 from insights.engine import discover
 from insights.engine.observer import Observer
 from insights.engine.pool import Pool
 from insights.result_file import Command, SavedCase, SavedRun
 from insights.workloads import names
-
-MOST_SECONDS = 180.0  # of timing a ranked case, unless --seconds is given
 
 
 class RunPlanner(Planner):

@@ -106,6 +106,7 @@ def test_more_seconds_are_advised_only_where_they_help(show, seconds, advice):
     ("seconds", "advice"),
     [
         ((25.0,), "Run again without --seconds."),
+        ((1.2, 1.5) * 8, "run again without --seconds."),
         ((1.1, 1.6) * 66, "run again with --seconds 440."),
         ((22.0, 28.0, 27.0), "and run again."),
     ],
