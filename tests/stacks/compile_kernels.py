@@ -88,6 +88,24 @@ def llama(gpu, dtype):
             FusedPrefill(decoder, early=gpu.early)()
 
 
+def lora(gpu, dtype):
+    from backends.quantised.choice import DEQUANTISED
+    from insights.workloads.language.kernels.lora.passes import FusedLora
+    from insights.workloads.language.lora.job import attend_grouped
+    from insights.workloads.language.lora.model import AdaptedLlama
+    from insights.workloads.language.model import Llama
+    from insights.workloads.language.weights import SeededWeights
+
+    large = llama_shape(2, width=4096, head=128, hidden=2 * 14_336)
+    qwen = llama_shape(2, 4, heads=28, width=3584, head=128, hidden=2 * 18_944, qk_norm=True, qkv_bias=True)
+    for shape, weights in (large, None), (large, "int4"), (qwen, "fp8"):
+        model, tokens = AdaptedLlama(shape), torch.empty(1, 2048, dtype=torch.int64)
+        with torch.device("cpu"):
+            model.attach(Llama(SeededWeights(shape, dtype, weights), tokens.device, DEQUANTISED.get(weights)), 2048)
+        fused = FusedLora(model, attend_grouped, gpu.early)
+        fused.backward_pass(fused.forward_pass(tokens, tokens.bool(), tokens))
+
+
 def sdxl(gpu, dtype):
     from insights.workloads.diffusion import seeded
     from insights.workloads.diffusion.kernels.blocks import FusedBlocks
@@ -101,7 +119,7 @@ def sdxl(gpu, dtype):
 
 # With the types that each computes in. float32 means TF32.
 HALVES = (torch.float16, torch.bfloat16)
-FAMILIES = {resnet: (*HALVES, torch.float32), gpt2: HALVES, llama: HALVES, sdxl: (*HALVES, torch.float32)}
+FAMILIES = {resnet: (*HALVES, torch.float32), gpt2: HALVES, llama: HALVES, lora: HALVES, sdxl: (*HALVES, torch.float32)}
 
 
 class AbsentDriver:

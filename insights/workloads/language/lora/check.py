@@ -16,6 +16,7 @@ from insights.engine.worker.check import relative
 from insights.workloads.language import seeded
 from insights.workloads.language.exact import ExactBlock, ExactEnds, turn
 from insights.workloads.language.layer_check import product_error, worst_row
+from insights.workloads.language.linear import Linear
 from insights.workloads.language.lora.model import AdaptedLlama, sampled
 from insights.workloads.language.lora.sizes import LOGITS_AT_ONCE, piece
 from insights.workloads.language.lora.specs import ALPHA, RANK, adapted_rows
@@ -121,16 +122,19 @@ class StepCheck:
             worst_tensor=max(tensors),
             worst_row=rows,
             worst_layer=max(self._layers),
-            worst_element=self._products(length, step.device),
+            worst_element=self._products(length, step),
             update=max(updates),
         )
 
     @torch.no_grad()
-    def _products(self, length: int, device: torch.device) -> float:
+    def _products(self, length: int, step: Step) -> float:
         """One wrong scale among a matrix's thousands is lost in a layer's error, so each output is held to a bound."""
         head = min(length, piece(LOGITS_AT_ONCE, self._weights.shape.vocabulary))
-        frozen = self._model.frozen.items()
-        return max(product_error(self._weights, n, each, head if n == "head" else length, device) for n, each in frozen)
+        multiply = getattr(step.module, "multiply", Linear.__call__)  # our kernels have their own
+        return max(
+            product_error(self._weights, name, each, head if name == "head" else length, step.device, multiply)
+            for name, each in self._model.frozen.items()
+        )
 
     def _rows(self, tensor: Tensor) -> Tensor:
         """The sampled tokens of [batch, tokens, any]."""

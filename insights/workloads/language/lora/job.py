@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from msgspec.structs import replace
-from torch import nn
+from torch import Tensor, nn
 
 from backends.quantised.choice import DEQUANTISED
 from insights.core.memory import MemoryNeed
@@ -15,12 +15,12 @@ from insights.engine.protocol import Task
 from insights.engine.worker.context import Context
 from insights.engine.worker.failure import Failure
 from insights.engine.worker.timing import Work
-from insights.engine.worker.tuning import Recipe
+from insights.engine.worker.tuning import Kernels, Recipe
 from insights.workloads.language import memory, source
 from insights.workloads.language.lora import specs
 from insights.workloads.language.lora.check import StepCheck
 from insights.workloads.language.lora.model import AdaptedLlama
-from insights.workloads.language.model import Llama, attend_causally
+from insights.workloads.language.model import Attend, Llama, attend_causally
 from insights.workloads.language.specs import LanguageParameters
 from insights.workloads.language.training import LanguageNetwork
 from insights.workloads.language.weights import SeededWeights
@@ -30,6 +30,14 @@ from insights.workloads.network.job import NetworkJob
 from insights.workloads.network.network import Batch, Network
 from insights.workloads.network.observe import snapshot
 from insights.workloads.network.step import DTYPES, Step
+
+WIDEST_FUSED = 16_384  # a program of our kernels holds a token's whole stream, or all its queries
+
+
+def attend_grouped(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """As `attend_causally`, without a copy of the keys and values for each query. Not every fused kernel can."""
+    mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
+    return mixed.transpose(1, 2).flatten(2)
 
 
 class LoraNetwork(LanguageNetwork):
@@ -93,9 +101,30 @@ class Lora(NetworkJob):
         # The vendors' quantised products are for few rows, or round their inputs, and none has a gradient.
         kind = DEQUANTISED[self._weights.kind] if self._weights.kind else None
         self._module.attach(Llama.for_case(self.context, self._weights, kind), self._length)
-        size = (1, self._shape.heads, self._length, self._shape.head)
-        heads = torch.zeros(size, dtype=self._weights.dtype, device=self.context.device, requires_grad=True)
-        self._attention = attention_kernel(lambda: attend_causally(heads, heads, heads))
+        self._attention = self._attention_kernel(attend_causally)
+
+    def _attention_kernel(self, attend: Attend) -> str:
+        shape, like = self._shape, self._module.base.words
+        queries, keys = (
+            like.new_zeros(1, self._length, count, shape.head, requires_grad=True).transpose(1, 2)
+            for count in (shape.heads, shape.kv_heads)
+        )
+        return attention_kernel(lambda: attend(queries, keys, keys))
+
+    def kernels(self) -> Kernels | str:
+        if self._weights.dtype.itemsize != 2:
+            return "FP16 or BF16"
+        if max(self._shape.matrices["merge"]) > WIDEST_FUSED:
+            return f"a model at most {WIDEST_FUSED:,} wide"
+        return self._fuse
+
+    def _fuse(self, module: AdaptedLlama) -> nn.Module:
+        from insights.workloads.language.kernels.lora.passes import FusedLora
+
+        attend: Attend = attend_causally
+        if "not fused" not in (grouped := self._attention_kernel(attend_grouped)):
+            attend, self._attention = attend_grouped, grouped
+        return FusedLora(module, attend, self.context.info.dependent_launch)
 
     def tune(self, recipe: Recipe) -> tuple[Step, Errors | None]:
         """Not compared with the eager step, since that would compound all layers' rounding. The check sees this one."""

@@ -32,6 +32,16 @@ class Trace:
     losses: Tensor | None = None  # [batch, tokens]
     scale: Tensor | None = None  # of the loss, which is in those gradients too
 
+    def mean(self, losses: Tensor, counted: Tensor) -> Tensor:
+        """The step's loss, from each token's."""
+        self.losses = losses.detach().view(counted.shape)
+        if losses.requires_grad:
+            losses.register_hook(self._note_scale)
+        return (losses * counted.flatten()).sum() / counted.sum()
+
+    def _note_scale(self, weights: Tensor) -> None:
+        self.scale = weights.sum()
+
 
 class AdaptedLlama(nn.Module):
     """Its parameters are the adapters alone, so that whatever copies or restores them leaves the frozen model be."""
@@ -54,7 +64,11 @@ class AdaptedLlama(nn.Module):
                 setattr(block, name, AdaptedLinear(linear, each))
         self._base = (base,)  # a tuple, or its weights would count among this module's
         self.layers = list(base.blocks)
-        self._tables = rotary_tables(base.shape, length, base.words.dtype, base.words.device)
+        self.tables = rotary_tables(base.shape, length, base.words.dtype, base.words.device)
+
+    @property
+    def base(self) -> Llama:
+        return self._base[0]
 
     def compile_layers(self, compiler: Callable[[Any], Any]) -> None:
         """They share their code, so this takes about as long as compiling one."""
@@ -66,9 +80,9 @@ class AdaptedLlama(nn.Module):
         Only the tokens that are `counted` have a loss, and pass a gradient on between layers. That is all of them,
         except in the check, whose float64 can then be brief while the device runs the very same step.
         """
-        (base,), length = self._base, tokens.shape[1]
+        base, length = self.base, tokens.shape[1]
         self.trace = trace = Trace()
-        cosines, sines = (table[:length] for table in self._tables)
+        cosines, sines = (table[:length] for table in self.tables)
         stream = base.embed(tokens)
         trace.streams.append(stream)
         for layer in self.layers:
@@ -82,16 +96,9 @@ class AdaptedLlama(nn.Module):
             trace.streams.append(stream.detach())
         normed = base.blocks[0].norm(stream, base.gain).flatten(0, 1)
         losses, logits = TokenLosses.apply(normed, targets.flatten(), base.head)
-        trace.losses = losses.detach().view(tokens.shape)
-        if losses.requires_grad:
-            losses.register_hook(functools.partial(_note_scale, trace))
-        return logits, (losses * counted.flatten()).sum() / counted.sum()
+        return logits, trace.mean(losses, counted)
 
 
 def _pass_back(trace: Trace, place: int, counted: Tensor, gradient: Tensor) -> Tensor:
     trace.gradients[place] = gradient[sampled(*counted.shape)].clone()
     return gradient * counted[..., None]
-
-
-def _note_scale(trace: Trace, weights: Tensor) -> None:
-    trace.scale = weights.sum()
