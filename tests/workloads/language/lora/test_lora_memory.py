@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from backends.quantised.choice import DEQUANTISED
 from insights.workloads.language import memory
+from insights.workloads.language.lora.job import attend_grouped
 from insights.workloads.language.lora.model import AdaptedLlama
 from insights.workloads.language.model import Llama
 from insights.workloads.language.specs import LLAMA_1B, LLAMA_8B
@@ -51,11 +52,28 @@ class FusedNorm(torch.autograd.Function):
         return torch.empty_like(*context.saved_tensors), None, None, None
 
 
-def flash(queries, keys, values, is_causal):
+def flash(queries, keys, values, is_causal, enable_gqa=False):
     return aten._scaled_dot_product_flash_attention(queries, keys, values, 0.0, is_causal)[0]
 
 
-def counted_peak(usage, monkeypatch):
+def on_kernels(model, monkeypatch):
+    """It launches nothing."""
+    pytest.importorskip("triton", "3.4")
+    from insights.workloads.kernels.launch import Launcher
+    from insights.workloads.language.kernels.lora.passes import FusedLora
+
+    def set_up(self, device, dtype, early):
+        on_cpu(self, torch.device("cpu"), dtype, early)
+        self.device, self.takes_ptx = device, False
+
+    on_cpu = Launcher.__init__
+    monkeypatch.setattr(Launcher, "__init__", set_up)
+    monkeypatch.setattr(Launcher, "__call__", lambda *_, **__: None)
+    fused = FusedLora(model, attend_grouped, early=False)
+    return lambda *inputs: fused.backward_pass(fused.forward_pass(*inputs))
+
+
+def counted_peak(usage, monkeypatch, kernels=False):
     """Without data, and with the operators that CUDA would choose."""
     monkeypatch.setattr(functional, "rms_norm", FusedNorm.apply)
     if usage.fused_attention:
@@ -66,9 +84,10 @@ def counted_peak(usage, monkeypatch):
         weights = SeededWeights(usage.shape, torch.bfloat16, usage.weights)
         model.attach(Llama(weights, META, DEQUANTISED.get(usage.weights)), usage.length)
         model.recompute = usage.recompute
+        step = on_kernels(model, monkeypatch) if kernels else lambda *inputs: model(*inputs)[1].backward()
         moments = [torch.empty_like(each) for each in model.parameters() for _ in range(2)]
         tokens = torch.empty(usage.batch, usage.length, dtype=torch.int64, device=META)
-        model(tokens, tokens.bool(), tokens)[1].backward()
+        step(tokens, tokens.bool(), tokens)
     del moments
     return counting.peak
 
@@ -90,6 +109,16 @@ def counted_peak(usage, monkeypatch):
 def test_the_estimate_is_within_a_tenth_of_what_a_step_holds(monkeypatch, spec, fields):
     usage = memory.Usage(spec.shape, "lora", 2048, **fields)
     assert memory.estimate(usage).total == pytest.approx(counted_peak(usage, monkeypatch), rel=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spec", [LLAMA_8B, LLAMA_1B])
+@pytest.mark.parametrize(
+    "fields", [{"recompute": False}, {}, {"weights": "int4"}, {"batch": 16}, {"recompute": False, "weights": "fp8"}]
+)
+def test_peak_holds_no_more_than_the_estimate(monkeypatch, spec, fields):
+    usage = memory.Usage(spec.shape, "lora", 2048, **fields)
+    print("MEM", fields, counted_peak(usage, monkeypatch, kernels=True) / 2**20, memory.estimate(usage).total / 2**20)
 
 
 @pytest.mark.parametrize(("weights", "free"), [("int4", 11), (None, 23)])

@@ -57,7 +57,7 @@ class Extended:
     def __init__(self, launch: Launcher, layer: AdaptedLinear, scratch: Tensor | None) -> None:
         self.launch, self.linear, self.adapters = launch, layer.linear, layer.adapters
         self.rows, self.columns, size = layer.linear.rows, layer.linear.columns, stored_size(layer)
-        self.rank, self.stride = size[0] - self.rows, size[1]
+        self.rank, self.stride, self.longest = size[0] - self.rows, size[1], max(self.rows, self.columns)
         self.whole = launch.empty(*size) if scratch is None else scratch[: math.prod(size)].view(size)
         self.frozen = self.whole[: self.rows, : self.columns]
         self.downs, self.ups = self.whole[self.rows :, : self.columns], self.whole[: self.rows, self.columns :]
@@ -69,7 +69,14 @@ class Extended:
         """Before each use. It lasts until another matrix is unpacked."""
         if self.linear.matrix:
             weights.dequantise(self.launch, self.linear, self.frozen)
-            weights.cast(self.launch, self.table, max(self.rows, self.columns))
+            weights.cast(self.launch, self.table, self.longest)
+
+    def sum_gradients_in(self, zeros: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Returns each of the adapters' matrices with its gradient, which the backward kernels will add to."""
+        downs, ups, edge = self.adapters.downs, self.adapters.ups, self.rank * self.columns
+        self.d_downs, self.d_ups = zeros[:edge].view(self.rank, -1), zeros[edge:].view(-1, RANK)
+        gradients = *self.d_downs.split(RANK), *self.d_ups.split([len(up) for up in ups])
+        return zip((*downs, *ups), gradients, strict=True)
 
     def inputs(self, tokens: int) -> Tensor:
         return self.launch.empty(tokens, self.stride)
@@ -103,35 +110,33 @@ class Extended:
         )  # fmt: skip
         return self._finish(parts, x[:, self.columns :])
 
-    def up_backward(self, g: Tensor, low: Tensor, d_ups: Tensor) -> Tensor:
+    def up_backward(self, g: Tensor, low: Tensor) -> Tensor:
         """Returns `d_low`, and puts it beside the outputs' gradient `g`."""
         (strip, options), sizes = self._strip("up_backward"), [len(up) for up in self.adapters.ups]
         d_low = self.launch.zeros(1, *low.shape, dtype=torch.float32)
         grid = sum(triton.cdiv(size, strip.columns) for size in sizes), triton.cdiv(len(g), strip.span)
         self.launch(
-            thin.up_backward, grid, g, self.ups, low, d_low, d_ups, len(g), FIRST=sizes[0], LATER=sizes[-1],
+            thin.up_backward, grid, g, self.ups, low, d_low, self.d_ups, len(g), FIRST=sizes[0], LATER=sizes[-1],
             R=self.rank, G_STRIDE=g.stride(0), STRIDE=self.stride, **options,
         )  # fmt: skip
         return self._finish(d_low, g[:, self.rows :])
 
-    def swiglu_backward(
-        self, g: Tensor, wide: Tensor, low: Tensor, d_ups: Tensor, next_d_low: Tensor, next_d_down: Tensor
-    ) -> Tensor:
-        """`up_backward`, from the gradient `g` after SwiGLU. Its outputs `wide` become their gradient."""
+    def swiglu_backward(self, g: Tensor, wide: Tensor, low: Tensor, after: "Extended", its_d_low: Tensor) -> Tensor:
+        """`up_backward` from the gradient `g` of SwiGLU's outputs, and `down_backward` of the matrix `after` it."""
         strip, options = self._strip("swiglu_backward")
         d_low = self.launch.zeros(1, *low.shape, dtype=torch.float32)
         grid = triton.cdiv(self.rows // 2, strip.columns), triton.cdiv(len(g), strip.span)
         self.launch(
-            thin.swiglu_backward, grid, g, wide, self.ups, low, d_low, d_ups, next_d_low, next_d_down, len(g),
+            thin.swiglu_backward, grid, g, wide, self.ups, low, d_low, self.d_ups, its_d_low, after.d_downs, len(g),
             N=self.rows // 2, WIDE_STRIDE=wide.stride(0), STRIDE=self.stride, PTX=self.launch.takes_ptx, **options,
         )  # fmt: skip
         return self._finish(d_low, wide[:, self.rows :])
 
-    def down_backward(self, x: Tensor, d_low: Tensor, d_downs: Tensor) -> None:
+    def down_backward(self, x: Tensor, d_low: Tensor) -> None:
         strip, options = self._strip("down_backward")
         grid = triton.cdiv(self.columns, strip.columns), triton.cdiv(len(x), strip.span)
         self.launch(
-            thin.down_backward, grid, x, d_low, d_downs, len(x), K=self.columns, R=self.rank, X_STRIDE=x.stride(0),
+            thin.down_backward, grid, x, d_low, self.d_downs, len(x), K=self.columns, R=self.rank, X_STRIDE=x.stride(0),
             BR=triton.next_power_of_2(self.rank), **options,
         )  # fmt: skip
 

@@ -1,6 +1,5 @@
 """Fills the matrices that the large products read: with the adapters, and with weights that were quantised."""
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -9,6 +8,7 @@ from backends.quantised.matrix import GROUP, DequantisedFp8, DequantisedInt4
 from insights.workloads.kernels.launch import Launcher, at, release, wait
 from insights.workloads.language.kernels.llama.codes import top_fp8
 from insights.workloads.language.linear import Linear
+from insights.workloads.language.lora.adapters import Adapters
 
 from .thin import RANK
 
@@ -76,7 +76,7 @@ def _dequantise(
     tl.store(out + rows * STRIDE + columns + HALF, second, late)
 
 
-def entries(adapters: torch.nn.Module, downs: Tensor, ups: Tensor) -> list[list[int]]:
+def entries(adapters: Adapters, downs: Tensor, ups: Tensor) -> list[list[int]]:
     """For `cast`'s table: where each of these joined adapters is, where it goes, and its sizes."""
     found, top = [], 0
     for part, (down, up) in enumerate(zip(adapters.downs, adapters.ups, strict=True)):
