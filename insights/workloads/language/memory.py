@@ -13,6 +13,7 @@ from backends.device import Device
 from backends.quantised import LARGEST_PART, SMALL_PART
 from insights.core.case import Case, value_bytes
 from insights.core.memory import MemoryNeed
+from insights.core.spec import PEAK
 from insights.core.text import memory
 from insights.workloads.language.lora import sizes as lora
 from insights.workloads.language.shape import GENERATED, Shape
@@ -31,12 +32,13 @@ class Usage:
     generated: int = GENERATED  # tokens after each prompt
     fused_attention: bool = True  # as `Device.fused_attention`
     recompute: bool = True  # LoRA's activations. A run does so only where memory is short, so this is its least
+    tuned: bool = False  # in the peak tier
 
     @classmethod
     def of(cls, case: Case, shape: Shape, length: int, device: Device) -> "Usage":
         chosen = (case.batch or 1, case.dtype, getattr(case, "weights", None))
         generated = getattr(case, "new_tokens", None) or GENERATED
-        return cls(shape, case.mode, length, *chosen, generated, fused_attention=device.fused_attention)
+        return cls(shape, case.mode, length, *chosen, generated, device.fused_attention, tuned=case.tier == PEAK.name)
 
     @property
     def value_bytes(self) -> int:
@@ -133,6 +135,8 @@ def _lora(usage: Usage) -> Memory:
     shape, chosen = usage.shape, {"recompute": usage.recompute, "fused_attention": usage.fused_attention}
     head_part = min(shape.vocabulary * shape.width, LARGEST_PART) if usage.weights else 0
     fixed, each = lora.step_bytes(shape, usage.length, usage.value_bytes, head_part=head_part, **chosen)
+    if usage.tuned and usage.value_bytes == 2 and not usage.weights:
+        fixed += usage.value_bytes * lora.edges(shape)
     return Memory(weight_bytes(usage), 0, fixed + usage.batch * each)
 
 

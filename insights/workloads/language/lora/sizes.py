@@ -7,11 +7,27 @@ from insights.workloads.language.shape import Shape
 
 LOGITS_AT_ONCE = 2**27
 WIDENED_AT_ONCE = 2**25  # of those, in FP32
+LINE = 64  # values. In our kernels every row starts on a cache line
 
 
 def piece(values: int, vocabulary: int) -> int:
     """The tokens that have about that many logits."""
     return 2 ** int(math.log2(max(1, values / vocabulary)))
+
+
+def padded(width: int) -> int:
+    return math.ceil(width / LINE) * LINE
+
+
+def extended_size(rows: int, columns: int, adapters: int) -> tuple[int, int]:
+    """Of a matrix as our kernels store it, with its adapters along two edges."""
+    return rows + RANK * adapters, padded(columns + RANK * adapters)
+
+
+def edges(shape: Shape) -> int:
+    """The values that this adds to the model."""
+    sizes = ((shape.matrices[name], len(parts)) for name, parts in adapted_rows(shape).items())
+    return shape.layers * sum(math.prod(extended_size(*size, count)) - math.prod(size) for size, count in sizes)
 
 
 def step_bytes(

@@ -112,13 +112,18 @@ def test_the_estimate_is_within_a_tenth_of_what_a_step_holds(monkeypatch, spec, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("spec", [LLAMA_8B, LLAMA_1B])
 @pytest.mark.parametrize(
-    "fields", [{"recompute": False}, {}, {"weights": "int4"}, {"batch": 16}, {"recompute": False, "weights": "fp8"}]
+    ("spec", "length", "fields"),
+    [
+        (LLAMA_8B, 2048, {}),
+        (LLAMA_8B, 128, {"recompute": False}),
+        (LLAMA_8B, 512, {"weights": "int4"}),
+        (LLAMA_1B, 2048, {"batch": 16}),
+    ],
 )
-def test_peak_holds_no_more_than_the_estimate(monkeypatch, spec, fields):
-    usage = memory.Usage(spec.shape, "lora", 2048, **fields)
-    print("MEM", fields, counted_peak(usage, monkeypatch, kernels=True) / 2**20, memory.estimate(usage).total / 2**20)
+def test_peak_holds_no_more_than_its_estimate(monkeypatch, spec, length, fields):
+    usage = memory.Usage(spec.shape, "lora", length, tuned=True, **fields)
+    assert counted_peak(usage, monkeypatch, kernels=True) <= memory.estimate(usage).total
 
 
 @pytest.mark.parametrize(("weights", "free"), [("int4", 11), (None, 23)])

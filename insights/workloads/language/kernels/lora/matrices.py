@@ -11,11 +11,11 @@ from torch import Tensor
 from insights.workloads.kernels.launch import Launcher
 from insights.workloads.language.linear import Linear
 from insights.workloads.language.lora.adapters import AdaptedLinear
+from insights.workloads.language.lora.sizes import extended_size, padded
 from insights.workloads.language.lora.specs import RANK
 
 from . import thin, weights
 
-LINE = 64  # values. Every row starts on a cache line
 FINISHED_AT_ONCE = 256
 
 
@@ -39,13 +39,8 @@ STRIPS = {
 SMALL_STRIP, AMPLE_SHARED_BYTES = Strip(32, 64, 512, stages=2), 160_000
 
 
-def padded(width: int) -> int:
-    return triton.cdiv(width, LINE) * LINE
-
-
 def stored_size(layer: AdaptedLinear) -> tuple[int, int]:
-    rank = RANK * len(layer.adapters.ups)
-    return layer.linear.rows + rank, padded(layer.linear.columns + rank)
+    return extended_size(layer.linear.rows, layer.linear.columns, len(layer.adapters.ups))
 
 
 class Extended:
