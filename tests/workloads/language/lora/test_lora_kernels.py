@@ -6,6 +6,7 @@ from interpreting import BF16, DEVICE, EARLY, error, peak
 from msgspec.structs import replace
 
 from backends.quantised.choice import DEQUANTISED
+from insights.workloads.language.lora.adapters import layer_adapters
 from insights.workloads.language.lora.job import attend_grouped
 from insights.workloads.language.lora.model import AdaptedLlama
 from insights.workloads.language.model import Llama
@@ -18,8 +19,8 @@ pytestmark = pytest.mark.slow
 KERNELS = "insights.workloads.language.kernels.lora"
 ODD = llama_shape(2, 1, 601, heads=7, head=24, width=150, hidden=2 * 141, tied=False)
 QWEN = llama_shape(2, 2, 601, heads=6, head=16, width=72, hidden=2 * 136, qkv_bias=True, qk_norm=True)
-SMALL = replace(LLAMA_8B, shape=llama_shape(2, 1, 100, head=16, width=64, hidden=96))
-LORA = {"model": "llama-8b", "mode": "lora", "batch": 1, "length": 8}
+SMALL = replace(LLAMA_8B, shape=llama_shape(1, 1, 100, head=16, width=64, hidden=96))
+LORA = {"model": "llama-8b", "mode": "lora", "batch": 1, "length": 16}
 
 
 def in_float64(shape, dtype, kind, length):
@@ -63,8 +64,10 @@ def one_wrong_weight(launch, linear, out, top=0):
     out.copy_(linear.dequantised()[top : top + len(out)])[-1, 0] += 0.02
 
 
-def skipped(*_):
-    pass
+def one_frozen(shape):
+    adapters = layer_adapters(shape)
+    adapters.merge.requires_grad_(False)
+    return adapters
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 5e-3), BF16])
@@ -90,13 +93,14 @@ def test_peak_runs_on_the_kernels_and_passes_the_check(in_triton):
     assert result.settings.kernels and not result.settings.compiled and result.check.reference.gradients < 3e-3
 
 
-@pytest.mark.parametrize(
-    ("name", "fault", "weights"),
-    [("matrices.Extended.down_backward", skipped, None), ("weights.dequantise", one_wrong_weight, "int4")],
-)
-def test_a_wrong_kernel_gets_no_figure(in_triton, name, fault, weights):
-    result = in_triton(peak, SMALL, [(f"{KERNELS}.{name}", fault)], **LORA, weights=weights)
+def test_one_wrong_weight_from_a_kernel_gets_no_figure(in_triton):
+    result = in_triton(peak, SMALL, [(f"{KERNELS}.weights.dequantise", one_wrong_weight)], **LORA, weights="int4")
     assert (result.cause, result.rate) == ("check", None) and "Wrong arithmetic" in result.error
+
+
+def test_a_frozen_adapter_gets_no_figure(in_triton):
+    result = in_triton(peak, SMALL, [("insights.workloads.language.lora.model.layer_adapters", one_frozen)], **LORA)
+    assert (result.cause, result.rate) == ("check", None) and "2 of the adapters' matrices did not move" in result.error
 
 
 def test_another_precision_gets_the_stock_recipe_and_says_so(in_triton):
