@@ -11,8 +11,6 @@ from insights.workloads.language.model import Attend
 from . import rows
 from .matrices import Extended
 
-ASIDE = False
-
 
 class Attended(NamedTuple):
     """What attention keeps for the backward pass."""
@@ -42,7 +40,6 @@ class Layer:
         self.launch, self.block, self._attend, self._epsilon = launch, block, attend, block.shape.epsilon
         self.matrices = [Extended(launch, getattr(block, name), scratch) for name in block.shape.matrices]
         self.qkv, self.merge, self.widen, self.narrow = self.matrices
-        self._pending: list[Any] = []
 
     def forward(
         self, stream: Tensor, branch: Tensor | None, tables: list[Tensor], saved: list[Any]
@@ -84,27 +81,21 @@ class Layer:
         self.widen.unpack()
         d_low = self.widen.swiglu_backward(g, saved.wide, saved.widen_low, self.narrow, d_low)
         del g
-        self._down_backward(self.widen, saved.normed, d_low)
+        self.widen.down_backward(saved.normed, d_low)
         g = self.widen.through(saved.wide)
         rows.norm_backward(self.launch, g, saved.stream, self.block.mlp_gain, self._epsilon, d_stream)
 
     def attention_backward(self, saved: Attended, tables: list[Tensor], d_stream: Tensor) -> Tensor:
         """Returns the gradient of `qkv`'s outputs."""
         self.merge.unpack()
-        self._down_backward(self.merge, saved.mixed.detach(), self.merge.up_backward(d_stream, saved.merge_low))
+        self.merge.down_backward(saved.mixed.detach(), self.merge.up_backward(d_stream, saved.merge_low))
         parts = torch.autograd.grad(saved.mixed, saved.heads, self.merge.through(d_stream))
         g = self.qkv.outputs(len(d_stream))
         rows.turn_backward(self.launch, self.block, parts, saved.qkv, tables, g)
         self.qkv.unpack()
-        self._down_backward(self.qkv, saved.normed, self.qkv.up_backward(g, saved.qkv_low))
+        self.qkv.down_backward(saved.normed, self.qkv.up_backward(g, saved.qkv_low))
         return g
 
     def input_backward(self, d_qkv: Tensor, before: Tensor, d_stream: Tensor, factors: Tensor) -> None:
         gain = self.block.attention_gain
         rows.norm_backward(self.launch, self.qkv.through(d_qkv), before, gain, self._epsilon, d_stream, factors)
-
-    def _down_backward(self, matrix: Extended, x: Tensor, d_low: Tensor) -> None:
-        if ASIDE:
-            self._pending.append(self.launch.aside(matrix.down_backward, x, d_low))
-        else:
-            matrix.down_backward(x, d_low)

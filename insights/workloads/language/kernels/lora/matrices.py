@@ -29,11 +29,12 @@ class Strip(NamedTuple):
     stages: int = 3
 
 
+# From a sweep at the sizes of Llama 3.1 8B on an H100.
 STRIPS = {
-    "project": Strip(64, 128, 512),
+    "project": Strip(64, 128, 1024, stages=4),
     "swiglu": Strip(64, 64, 512),
-    "up_backward": Strip(64, 128, 256),
-    "down_backward": Strip(64, 128, 256),
+    "up_backward": Strip(64, 128, 256, stages=4),
+    "down_backward": Strip(128, 64, 1024, stages=5),
     "swiglu_backward": Strip(64, 64, 256),
 }
 SMALL_STRIP, AMPLE_SHARED_BYTES = Strip(32, 64, 512, stages=2), 160_000

@@ -90,8 +90,6 @@ class FusedLora(Fused):
             if place:  # nothing is trained before the first
                 layer.input_backward(d_qkv, streams[place], d_stream, passes_on)
             del d_qkv
-            while layer._pending:
-                layer._pending.pop().result()
         for matrix in self._matrices.values():
             del matrix.d_downs, matrix.d_ups  # or the next step would hold two steps' gradients
         return gradients
