@@ -49,11 +49,13 @@ OTHER_VECTORS = {
     ("int4", 4096): [(8, 4), (8, 2)],
     ("int4", 16384): [(4, 4), (4, 16), (8, 8)],
 }
-OTHER_TILES = {
+OTHER_TILES = {  # None is the library's product
+    (None, 16): [None, Tile(16, 64, 128, stages=3, waves=4)],
+    ("rounded", 16): [None, Tile(16, 64, 128, stages=4, waves=4)],
+    ("rounded", 64): [None, Tile(64, 64, 256, stages=3, waves=2)],
+    ("fp8", 16): [Tile(16, 64, 128, stages=4, waves=4)],
     ("int4", 16): [Tile(16, 128, 128, stages=4, waves=4), Tile(16, 64, 128, stages=4, waves=6)],
     ("int4", 64): [Tile(64, 128, 128, stages=3, waves=2), Tile(64, 64, 128, stages=3, waves=3)],
-    ("fp8", 16): [],
-    ("fp8", 64): [],
 }
 OTHER_HELD = [8192, 4096]
 OTHER_SWEEPS = [{"waves": 4}, {"stages": 2}, {"step": 4096, "stages": 4}, {"step": 4096, "warps": 2}]
@@ -150,20 +152,22 @@ class Bench:
 
     def tiles(self) -> Iterator[Trial]:
         for (kind, tokens), others in OTHER_TILES.items():
+            if kind == "rounded" and not self._model(self.shape, "fp8")[1].head.matrix.rounds_inputs:
+                continue
+            in_use = next(tile for most, tile in TILES[kind].items() if tokens <= most)
             for name in ("widen", "narrow"):
-                if kind == "fp8" and self._model(self.shape, kind)[1].head.matrix.rounds_inputs:
-                    yield self._tile(kind, name, tokens, None)
-                for tile in (TILES[kind][tokens], *others):
+                for tile in (in_use, *others):
                     yield self._tile(kind, name, tokens, tile)
 
-    def _tile(self, kind: str, name: str, tokens: int, tile: Tile | None) -> Trial:
-        """Without a tile, the library's product."""
-        (linears, traffic), weights = self._copies(kind, name), self._model(self.shape, kind)[0]
-        products = Products(self.launch, rounding=None if tile else linears[0].matrix, tiles={kind: {tokens: tile}})
-        x, exact = self._noise(tokens, linears[0].columns), ExactBlock(weights, 0, rounds_inputs=not tile)
-        fed = Fed(x) if tile else Fed(x.to(products.rounding.kind), torch.ones(tokens, 1, device=self.device))
+    def _tile(self, kind: str | None, name: str, tokens: int, tile: Tile | None) -> Trial:
+        stored, rounds = "fp8" if kind == "rounded" else kind, kind == "rounded"
+        (linears, traffic), weights = self._copies(stored, name), self._model(self.shape, stored)[0]
+        tiles = {kind: {tokens: tile} if tile else {}}
+        products = Products(self.launch, rounding=linears[0].matrix if rounds else None, tiles=tiles)
+        x, exact = self._noise(tokens, linears[0].columns), ExactBlock(weights, 0, rounds_inputs=rounds)
+        fed = Fed(x.to(products.rounding.kind), torch.ones(tokens, 1, device=self.device)) if rounds else Fed(x)
         return Trial(
-            f"TILES {kind} {tokens} {name}",
+            f"TILES {kind or 'BF16'} {tokens} {name}",
             f"n{tile.n} k{tile.k} warps{tile.warps} stages{tile.stages} waves{tile.waves}" if tile else "library",
             lambda: [products.parts(linear, fed) for linear in linears],
             lambda: worst_row(

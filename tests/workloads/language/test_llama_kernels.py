@@ -119,9 +119,22 @@ def tile_error(kind, dtype, tokens, columns):
 
 @HALVES
 @pytest.mark.parametrize(("tokens", "columns"), [(2, 101), (7, 768), (19, 300), (64, 256), (70, 130)])
-@pytest.mark.parametrize("kind", KINDS[1:])
-def test_a_quantised_matrix_times_several_tokens(in_triton, kind, tokens, columns, dtype, tolerance):
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_matrix_times_several_tokens(in_triton, kind, tokens, columns, dtype, tolerance):
     assert in_triton(tile_error, kind, dtype, tokens, columns) < tolerance
+
+
+def rounded_error(dtype, tokens, columns):
+    linear, weights = layer("e4m3", dtype, 150, columns)
+    products, x = products_for(dtype, rounding=linear.matrix), noise(dtype, tokens, columns)
+    return error(products(linear, x), round_to_fp8(exactly(x), dtype) @ weights.T)
+
+
+@needs_fp8
+@pytest.mark.parametrize(("tokens", "columns"), [(2, 112), (7, 768), (19, 304), (70, 144)])
+def test_a_matrix_in_fp8_times_tokens_in_fp8(in_triton, tokens, columns):
+    dtype, tolerance = (torch.bfloat16, 8e-3) if GPU else (torch.float16, 1e-3)
+    assert in_triton(rounded_error, dtype, tokens, columns) < tolerance
 
 
 def dequantised_exactly(dtype):
@@ -296,7 +309,7 @@ def test_any_weights_pass_the_check_of_each_layer_and_are_not_called_dequantised
 
 
 def test_a_long_prompt_in_4_bits_is_called_dequantised(in_triton):
-    patches = [*QUICK, (f"{KERNELS}.products.MOST_UNPACKED", 8)]
+    patches = [*QUICK, (f"{KERNELS}.products.TILES", {"int4": {8: None}})]
     result = in_triton(peak, DEEP, patches, **DECODE | PREFILL, weights="int4")
     assert result.ok and result.settings.kernels and result.settings.dequantised, result.error
 

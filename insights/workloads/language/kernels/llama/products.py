@@ -1,5 +1,6 @@
 """Launches the products of a `Linear` with any kind of weights. benchmarks/tune_decoding.py times these constants."""
 
+import sys
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,17 +26,18 @@ VECTORS: dict[str | None, dict[int, tuple[int, int]]] = {
     "int4": {2048: (16, 2), 4096: (16, 4), 8192: (8, 8), 16384: (4, 8), 32768: (4, 16)},
 }
 # For several: by the kind of weights and the most tokens. `m` counts tokens, and `n` the matrix's rows.
-TILES = {
+# "rounded" is FP8 times inputs in FP8. Beyond its most tokens a kind takes the library's product, which "fp8" lacks.
+TILES: dict[str | None, dict[int, Tile]] = {
+    None: {16: Tile(16, 64, 128, stages=4, waves=2)},
+    "rounded": {16: Tile(16, 64, 256, stages=4, waves=2), 64: Tile(64, 128, 128, stages=4, waves=2)},
+    "fp8": {16: Tile(16, 64, 256, stages=3, waves=4), sys.maxsize: Tile(64, 128, 128, warps=8, stages=4, waves=2)},
     "int4": {
         16: Tile(16, 64, 256, stages=3, waves=4),
         32: Tile(32, 128, 128, stages=3, waves=3),
-        64: Tile(64, 128, 128, warps=8, stages=4, waves=2),
+        256: Tile(64, 128, 128, warps=8, stages=4, waves=2),
     },
-    "fp8": {16: Tile(16, 64, 128, stages=4, waves=4), 64: Tile(64, 128, 128, stages=3, waves=2)},
 }
-LIBRARY_FP8 = 2  # tokens from which FP8 takes the library's product, where there is one
 MOST_SPANS = 8  # into which a product's columns are split, to give every processor work
-MOST_UNPACKED = 256  # tokens of a prompt, beyond which dequantising a matrix is faster
 
 
 class PackedInt4(Matrix):
@@ -55,13 +57,8 @@ class PackedInt4(Matrix):
         self.groups = torch.stack([codes.scales, codes.offsets - 8 * codes.scales], 2).to(dtype)  # and code 0's weight
 
     def dequantises(self, inputs: int) -> bool:
-        return self.launch is None or inputs > MOST_UNPACKED
-
-    def times(self, inputs: Tensor) -> Tensor:
-        if self.launch is None or self.dequantises(len(inputs)):
-            return super().times(inputs)
-        products = Products(self.launch)
-        return products.summed(products.unpacking(self, inputs.contiguous()), self.rows)
+        """Fewer inputs go through `Products`, which unpacks the codes as it multiplies."""
+        return self.launch is None or inputs > max(TILES["int4"])
 
     def dequantised(self, part: slice = slice(None)) -> Tensor:
         if self.launch is None:
@@ -81,13 +78,13 @@ class Fed(NamedTuple):
 
 @dataclass
 class Products:
-    """Tokens are rows. `rounding` is any of the model's matrices, if several tokens take the library's FP8 product."""
+    """Tokens are rows. `rounding` is any of the model's matrices, if several tokens are rounded to FP8."""
 
     launch: Launcher
     epsilon: float = 0.0
     rounding: Fp8Product | None = None
     vectors: dict[str | None, dict[int, tuple[int, int]]] = field(default_factory=lambda: VECTORS)
-    tiles: dict[str, dict[int, Tile]] = field(default_factory=lambda: TILES)
+    tiles: dict[str | None, dict[int, Tile]] = field(default_factory=lambda: TILES)
 
     @classmethod
     def for_model(cls, model: Llama, launch: Launcher, tokens: int) -> "Products":
@@ -97,8 +94,8 @@ class Products:
             if isinstance(linear.matrix, PackedInt4):
                 linear.matrix.launch = launch
         head = model.head.matrix
-        takes_library = tokens >= max(2, LIBRARY_FP8) and all(each.columns % 16 == 0 for each in linears)
-        return cls(launch, model.shape.epsilon, head if takes_library and isinstance(head, Fp8Product) else None)
+        rounds = tokens > 1 and all(each.columns % 16 == 0 for each in linears)
+        return cls(launch, model.shape.epsilon, head if rounds and isinstance(head, Fp8Product) else None)
 
     def __call__(self, linear: Linear, x: Tensor) -> Tensor:
         """What `linear` gives, on the kernels that a step of so many tokens takes."""
@@ -132,35 +129,33 @@ class Products:
 
     def parts(self, linear: Linear, fed: Fed) -> Tensor:
         """For several tokens: [parts, tokens, at least the outputs], whose sum is the product without its bias."""
-        if linear.weight is not None:
-            return functional.linear(fed.values, linear.weight)[None]
-        if fed.scales is not None:
-            assert isinstance(linear.matrix, Fp8Product)
-            return linear.matrix.product(fed.values, fed.scales)[None]
-        assert linear.matrix
-        if isinstance(linear.matrix, PackedInt4) and len(fed.values) > MOST_UNPACKED:
-            return linear.product(fed.values)[None]
-        return self.unpacking(linear.matrix, fed.values)
-
-    def unpacking(self, matrix: Matrix, x: Tensor) -> Tensor:
-        """`parts` on our own kernel."""
+        matrix, tokens = linear.matrix, len(fed.values)
+        weights: tuple[Tensor | None, Tensor | None]
         if isinstance(matrix, PackedInt4):
             kind, weights = "int4", (matrix.packed.view(torch.int16), matrix.groups.view(torch.int32))
-        else:
-            assert isinstance(matrix, DequantisedFp8)
+        elif isinstance(matrix, Fp8Product) and fed.scales is not None:
+            kind, weights = "rounded", (matrix.weights, matrix.factors)
+        elif isinstance(matrix, DequantisedFp8):
             codes = matrix.codes.view(torch.float8_e4m3fn) if self._converts(matrix) else matrix.codes
             kind, weights = "fp8", (codes, matrix.scales)
-        launch, (tokens, columns), tiles = self.launch, x.shape, self.tiles[kind]
-        tile = next((tile for most, tile in tiles.items() if tokens <= most), tiles[max(tiles)])
+        else:
+            kind, weights = None, (linear.weight, None)
+        tile = next((tile for most, tile in self.tiles[kind].items() if tokens <= most), None)
+        return self._multiply(matrix or linear, weights, fed, tile) if tile else _library_product(linear, fed)[None]
+
+    def _multiply(
+        self, matrix: Matrix | Linear, weights: tuple[Tensor | None, Tensor | None], fed: Fed, tile: Tile
+    ) -> Tensor:
+        launch, (tokens, columns) = self.launch, fed.values.shape
         step = GROUP if matrix.columns % tile.k else tile.k
-        stage_bytes = step * (tile.n + tile.m * x.itemsize)
+        stage_bytes = step * (tile.n * (2 if isinstance(matrix, Linear) else 1) + tile.m * fed.values.itemsize)
         stages = min(tile.stages, launch.limits.shared_bytes // stage_bytes)
         steps, blocks = triton.cdiv(columns, step), (triton.cdiv(matrix.rows, tile.n), triton.cdiv(tokens, tile.m))
         wanted = min(MOST_SPANS, max(1, tile.waves * launch.limits.processors // (blocks[0] * blocks[1])))
         spans = max(count for count in range(1, wanted + 1) if steps % count == 0)
         out = launch.empty(spans, tokens, matrix.rows, dtype=torch.float32 if spans > 1 else None)
         launch(
-            rows.multiply, (blocks[0], spans, blocks[1]), *weights, x, out, tokens, N=matrix.rows, K=columns,
+            rows.multiply, (blocks[0], spans, blocks[1]), *weights, *fed, out, tokens, N=matrix.rows, K=columns,
             SPAN=steps // spans * step, PTX=launch.takes_ptx, **tile.options() | {"BK": step, "num_stages": stages},
         )  # fmt: skip
         return out
@@ -203,3 +198,11 @@ class Products:
     def _converts(self, matrix: DequantisedFp8) -> bool:
         """Whether PTX has E4M3 on this GPU. It has where the library multiplies in it."""
         return self.launch.takes_ptx and isinstance(matrix, Fp8Product)
+
+
+def _library_product(linear: Linear, fed: Fed) -> Tensor:
+    if linear.weight is not None:
+        return functional.linear(fed.values, linear.weight)
+    if isinstance(linear.matrix, Fp8Product) and fed.scales is not None:
+        return linear.matrix.product(fed.values, fed.scales)
+    return linear.product(fed.values)

@@ -16,13 +16,14 @@ def _inputs(x, tokens, columns, M, K: tl.constexpr):
 
 @triton.jit(do_not_specialize=["M"])
 def multiply(
-    matrix, scales, x, out, M, N: tl.constexpr, K: tl.constexpr, SPAN: tl.constexpr,
+    matrix, scales, x, x_scales, out, M, N: tl.constexpr, K: tl.constexpr, SPAN: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, PTX: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
     """x @ matrix.T over one `SPAN` of the columns, into that span's part of `out`.
 
-    The matrix is a `PackedInt4` in 16-bit words, or in FP8. Its tiles are the left operand, which tensor cores
-    take from registers, so a weight goes there as it is unpacked.
+    The matrix is a `PackedInt4` in 16-bit words, or in FP8, or without `scales` in the type of `x`. With `x_scales`,
+    `x` is in FP8 too. The matrix's tiles are the left operand, which tensor cores take from registers, so a weight
+    goes there as it is unpacked.
     """
     release(EARLY)
     places, tokens = tl.program_id(0) * BN + tl.arange(0, BN), tl.program_id(2) * BM + tl.arange(0, BM)
@@ -41,15 +42,17 @@ def multiply(
                     inputs = _inputs(x, tokens, 128 * group + 32 * quarter + tl.arange(0, 32), M, K)
                     total = tl.dot(int4_quarter(words, factors, lowest, quarter, PTX), inputs, total)
         else:
-            STRIDE: tl.constexpr = (K + 15) // 16 * 16
+            STRIDE: tl.constexpr = K if scales is None else (K + 15) // 16 * 16
             columns = first + step + tl.arange(0, BK)
             starts = matrix + rows.to(tl.int64)[:, None] * STRIDE
             weights = tl.load(starts + columns[None, :], columns[None, :] < STRIDE, 0.0)
             if weights.dtype == tl.uint8:
                 weights = top_fp8(weights.to(tl.int32) << 24)
             total = tl.dot(weights.to(x.dtype.element_ty), _inputs(x, tokens, columns, M, K), total)
-    if matrix.dtype.element_ty != tl.int16:
+    if matrix.dtype.element_ty != tl.int16 and scales is not None:
         total *= tl.load(scales + rows)[:, None]
+    if x_scales is not None:
+        total *= tl.load(x_scales + tokens, tokens < M, 0.0)[None, :]
     targets = out + (tl.program_id(1) * M + tokens).to(tl.int64)[None, :] * N + places[:, None]
     tl.store(targets, total, (tokens < M)[None, :] & (places < N)[:, None])
 
