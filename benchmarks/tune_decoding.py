@@ -52,7 +52,7 @@ OTHER_VECTORS = {
 OTHER_TILES = {  # None is the library's product
     (None, 16): [None, Tile(16, 64, 128, stages=3, waves=4)],
     ("rounded", 16): [None, Tile(16, 64, 128, stages=4, waves=4)],
-    ("rounded", 64): [None, Tile(64, 64, 256, stages=3, waves=2)],
+    ("rounded", 64): [None, Tile(64, 128, 128, stages=4, waves=2)],
     ("fp8", 16): [Tile(16, 64, 128, stages=4, waves=4)],
     ("int4", 16): [Tile(16, 128, 128, stages=4, waves=4), Tile(16, 64, 128, stages=4, waves=6)],
     ("int4", 64): [Tile(64, 128, 128, stages=3, waves=2), Tile(64, 64, 128, stages=3, waves=3)],

@@ -29,7 +29,7 @@ VECTORS: dict[str | None, dict[int, tuple[int, int]]] = {
 # "rounded" is FP8 times inputs in FP8. Beyond its most tokens a kind takes the library's product, which "fp8" lacks.
 TILES: dict[str | None, dict[int, Tile]] = {
     None: {16: Tile(16, 64, 128, stages=4, waves=2)},
-    "rounded": {16: Tile(16, 64, 256, stages=4, waves=2), 64: Tile(64, 128, 128, stages=4, waves=2)},
+    "rounded": {16: Tile(16, 64, 256, stages=4, waves=2), 64: Tile(64, 64, 256, stages=3, waves=2)},
     "fp8": {16: Tile(16, 64, 256, stages=3, waves=4), sys.maxsize: Tile(64, 128, 128, warps=8, stages=4, waves=2)},
     "int4": {
         16: Tile(16, 64, 256, stages=3, waves=4),
