@@ -11,6 +11,7 @@ from backends.quantised.matrix import DequantisedInt4
 from insights import workloads
 from insights.core.key import Key
 from insights.workloads.language import memory
+from insights.workloads.language import weights as seeded_weights
 from insights.workloads.language.lora import loss, specs
 from insights.workloads.language.lora.model import AdaptedLlama
 from insights.workloads.language.model import Llama
@@ -207,3 +208,11 @@ def test_peak_compiles_the_layers_and_passes_the_same_check(monkeypatch, fields)
     monkeypatch.setattr(torch, "compile", lambda layer, **_: compile_(layer, backend=backend, dynamic=False))
     result = lora(tier="peak", **fields)
     assert result.ok and result.settings.compiled and compiled, result.error
+
+
+def test_twenty_sound_runs_of_other_weights_pass(monkeypatch):
+    generator = seeded_weights._generator
+    for seed in range(20):
+        monkeypatch.setattr(seeded_weights, "_generator", lambda name, seed=seed: generator(f"{seed}{name}"))
+        result = lora(dtype="BF16", length=24, weights="int4" if seed % 2 else None)
+        assert result.ok, (seed, result.error)

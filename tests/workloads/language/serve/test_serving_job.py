@@ -12,6 +12,7 @@ from insights import workloads
 from insights.cli import main
 from insights.core import store
 from insights.engine.worker import timing
+from insights.workloads.language import weights as seeded_weights
 from insights.workloads.language.decoder import LlamaDecoder
 from insights.workloads.language.model import Llama
 from insights.workloads.language.serve.decoder import ServingDecoder
@@ -216,3 +217,12 @@ def test_it_serves_on_the_simulated_device(warm, more):
     assert done.status == 0, done.out + done.err
     for result in done.results:
         assert result["settings"]["graph"] is ("--no-graph" not in more) and result["serving"]["within_target"]
+
+
+def test_twenty_sound_runs_of_other_weights_pass(monkeypatch):
+    generator = seeded_weights._generator
+    monkeypatch.setattr("insights.workloads.language.serve.record.TAIL_REQUESTS", 3)
+    for seed in range(20):
+        monkeypatch.setattr(seeded_weights, "_generator", lambda name, seed=seed: generator(f"{seed}{name}"))
+        result = perform(**case(2, length=8, new_tokens=3), dtype="BF16", weights=(None, "int4", "fp8")[seed % 3])
+        assert result.ok, (seed, result.error)
