@@ -1,6 +1,9 @@
 """The size of a model of transformers, and its work as counted on a copy without weights."""
 
+import copy
+from contextlib import nullcontext
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -48,11 +51,15 @@ def _count(model: Any) -> Counts | None:
     """n tokens take 2n(body + logits) + 4n²(mixed) operations, so two passes tell the terms apart."""
     flops = []
     try:
+        # Without data, transformers 4 can neither choose the mask for fused attention nor turn autocast off.
+        model = copy.deepcopy(model)
+        model.config._attn_implementation = "eager"
         for tokens in (TOKENS, 2 * TOKENS):
-            with FlopCounterMode(display=False) as counter:
+            with FlopCounterMode(display=False) as counter, mock.patch("torch.autocast", return_value=nullcontext()):
                 output = model(input_ids=torch.zeros(1, tokens, dtype=torch.long, device="meta"), use_cache=True)
             flops.append(counter.get_total_flops())
-        cached = sum(layer.keys.numel() + layer.values.numel() for layer in output.past_key_values.layers) // tokens
+        cache = getattr(output.past_key_values, "self_attention_cache", output.past_key_values)
+        cached = sum(layer.keys.numel() + layer.values.numel() for layer in cache.layers) // tokens
         logits = model.get_output_embeddings().weight.numel()
     except Exception:  # its code looks at values, which this copy lacks. Then it gets no count
         return None

@@ -116,9 +116,11 @@ class HfDecoder(Decoder):
         self.cache: Any = cache
         self._prompts: Any = None  # the cache after the prompt
         self._keyword = _cache_keyword(model)
+        self._accepted = inspect.signature(model.forward).parameters
+        self._position = length
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        output = self.model(input_ids=tokens, use_cache=True, logits_to_keep=1, **{self._keyword: self.cache})
+    def forward(self, tokens: Tensor, **inputs: Tensor) -> Tensor:
+        output = self.model(input_ids=tokens, use_cache=True, logits_to_keep=1, **{self._keyword: self.cache}, **inputs)
         self.cache = next(output[name] for name in CACHE_NAMES if name in output)
         logits: Tensor = output.logits[:, -1]
         self.token.copy_(logits.argmax(1, keepdim=True))
@@ -126,14 +128,23 @@ class HfDecoder(Decoder):
 
     def prefill(self) -> Tensor:
         self.cache = self._prompts = None
+        self._position = self.prompt.shape[1]
         return self.forward(self.prompt)
 
     def decode(self) -> Tensor:
         if self._prompts is None:
             self._prompts = copy.deepcopy(self.cache)
-        return self.forward(self.token)
+        if "cache_position" not in self._accepted:
+            return self.forward(self.token)
+        # In transformers 4, some models cannot tell a token's position from their cache.
+        position = torch.full((1,), self._position, device=self.token.device)
+        self._position += 1
+        if "rope_deltas" in self._accepted:  # in 4.56, Qwen's models for images fail to make these for a batch
+            return self.forward(self.token, cache_position=position, position_ids=position.expand_as(self.token))
+        return self.forward(self.token, cache_position=position)
 
     def rewind(self) -> None:
+        self._position = self.prompt.shape[1]
         if self._prompts is not None:
             self.cache = copy.deepcopy(self._prompts)
 

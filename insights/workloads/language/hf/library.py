@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from backends.base import torch_at_least
 from insights.core.errors import UsageError
 from insights.engine.worker.failure import Failure, summary
 from insights.workloads.language.hf import sizes
@@ -31,7 +32,16 @@ def _import_transformers() -> Any:
         versions = f"transformers {transformers.__version__} needs a newer torch than {torch.__version__}"
         raise Failure("error", f'{versions}. Upgrade torch, or run pip install "transformers<5".')
     constants.HF_HUB_OFFLINE = True  # whatever else a model would like to download
+    if not torch_at_least(2, 5):
+        transformers.AttentionMaskInterface.register("sdpa", _attention_mask)
     return transformers
+
+
+def _attention_mask(**arguments: Any) -> Any:
+    """Beside torch 2.4, transformers repairs the mask for padded text, with code that fails on a batch without any."""
+    from transformers.masking_utils import sdpa_mask
+
+    return sdpa_mask(**{"allow_torch_fix": arguments.get("attention_mask") is not None} | arguments)
 
 
 class _Listener(logging.Handler):

@@ -102,7 +102,8 @@ def test_a_model_that_also_takes_images_runs_its_text_model_alone(measured, kind
     if kind == "qwen2_5_vl":
         text |= {"rope_scaling": {"rope_type": "default", "mrope_section": [2, 1, 1]}}
         vision = {"hidden_size": 16, "intermediate_size": 16, "depth": 1, "num_heads": 2, "out_hidden_size": 32}
-    result = measured({"model_type": kind, "text_config": text, "vision_config": vision})
+    parts = {"text_config": text, "vision_config": vision}
+    result = measured({"model_type": kind, "vision_start_token_id": 151652} | parts)  # transformers 4.56 has no default
     assert result.ok and "text-model" in codes(result), result.error
     vectors = 2 * (4 * 32 + 2 * 8) if kind == "gemma3" else 2 * (2 * 32 + 64)
     assert result.workload.parameters == 2 * (3072 + 6144) + 2 * 99 * 32 + 32 + vectors
