@@ -20,6 +20,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from backends.base import torch_at_least
 from backends.quantised.matrix import Matrix
 from insights.engine.worker.context import Context
 from insights.workloads.language.linear import Linear, frozen, place
@@ -27,6 +28,15 @@ from insights.workloads.language.shape import Shape
 from insights.workloads.language.weights import SeededWeights
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]  # from queries, keys and values to [batch, tokens, heads x head]
+# Earlier releases round RMSNorm's steps to 16 bits. In 2.4, that overflows in FP16 and fails the check in BF16.
+NORMS_IN_FP32 = torch_at_least(2, 7)
+
+
+def rms_norm(values: Tensor, gain: Tensor, epsilon: float) -> Tensor:
+    """Computed in FP32, and rounded once."""
+    if NORMS_IN_FP32 or values.dtype.itemsize > 2:
+        return functional.rms_norm(values, list(gain.shape), gain, epsilon)
+    return functional.rms_norm(values.float(), list(gain.shape), gain.float(), epsilon).to(values.dtype)
 
 
 def angles(positions: Tensor, shape: Shape) -> Tensor:
@@ -105,7 +115,7 @@ class LlamaBlock(nn.Module):
         return Stages(stream, qkv, mixed, middle, hidden, middle + self.narrow(hidden))
 
     def norm(self, values: Tensor, gain: Tensor) -> Tensor:
-        return functional.rms_norm(values, list(gain.shape), gain, self.shape.epsilon)
+        return rms_norm(values, gain, self.shape.epsilon)
 
     def heads(self, qkv: Tensor, cosines: Tensor, sines: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The queries and the keys, turned to their positions, and the values."""
@@ -160,7 +170,7 @@ class Llama(nn.Module):
         return functional.embedding(tokens, self.words)
 
     def logits(self, stream: Tensor) -> Tensor:
-        logits: Tensor = self.head(functional.rms_norm(stream, [self.shape.width], self.gain, self.shape.epsilon))
+        logits: Tensor = self.head(rms_norm(stream, self.gain, self.shape.epsilon))
         return logits
 
     def mask(self, visible: Tensor) -> Tensor:
