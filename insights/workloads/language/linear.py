@@ -38,7 +38,7 @@ class Linear(nn.Module):
 
     def product(self, inputs: Tensor) -> Tensor:
         """With the quantised matrix, from [tokens, columns] to [tokens, at least the rows], without the bias."""
-        assert self.matrix
+        assert self.matrix is not None  # torch 2.4 cannot compile the truth of an object
         if self.matrix.columns > self.columns:
             inputs = functional.pad(inputs, (0, self.matrix.columns - self.columns))
         return self.matrix.times(inputs)

@@ -8,6 +8,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
+from backends.base import torch_at_least
 from backends.quantised.choice import DEQUANTISED
 from insights.core.memory import MemoryNeed
 from insights.core.result import Check, Errors, Settings
@@ -49,6 +50,8 @@ class LoraNetwork(LanguageNetwork):
         return dataclasses.replace(batch, inputs=(*batch.inputs, torch.ones_like(batch.target, dtype=torch.bool)))
 
     def compiled(self, module: nn.Module, compiler: Callable[[Any], Any]) -> Any:
+        if self.module.recompute and not torch_at_least(2, 5):
+            raise Failure("error", "compiling layers that recompute needs torch 2.5 or later", optimisation="compile")
         self.module.compile_layers(compiler)
         return module
 

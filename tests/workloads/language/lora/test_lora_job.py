@@ -2,11 +2,12 @@
 
 import pytest
 import torch
-from driving import perform
+from driving import outcome, perform
 from msgspec.structs import replace
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from backends import host
+from backends.base import torch_at_least
 from backends.quantised.matrix import DequantisedInt4
 from insights import workloads
 from insights.core.key import Key
@@ -206,6 +207,10 @@ def test_peak_compiles_the_layers_and_passes_the_same_check(monkeypatch, fields)
 
     torch._dynamo.reset()
     monkeypatch.setattr(torch, "compile", lambda layer, **_: compile_(layer, backend=backend, dynamic=False))
+    if fields and not torch_at_least(2, 5):
+        failure = outcome(model="llama-8b", mode="lora", batch=1, length=LENGTH, tier="peak", **fields)
+        assert failure.optimisation == "compile" and "needs torch 2.5" in failure.error
+        return
     result = lora(tier="peak", **fields)
     assert result.ok and result.settings.compiled and compiled, result.error
 
