@@ -2,6 +2,9 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
+import torch
+
+from backends.base import torch_at_least
 
 
 def release(package):
@@ -23,3 +26,15 @@ def in_triton():
             patch.setenv("OMP_NUM_THREADS", "1")
             pool.submit(prepare).result()
         yield lambda function, *args, **options: pool.submit(function, *args, **options).result()
+
+
+@pytest.fixture
+def attention_in_fp32(monkeypatch):
+    """Unfused attention as the estimates of memory expect it. In torch 2.4 it keeps 16 bits, and so needs less."""
+    attend = torch.nn.functional.scaled_dot_product_attention
+
+    def widened(*heads, **options):
+        return attend(*(each.float() for each in heads), **options).to(heads[0].dtype)
+
+    if not torch_at_least(2, 5):
+        monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", widened)

@@ -111,7 +111,7 @@ class Allocations(TorchDispatchMode):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("sliced", "images"), [(False, 1), (True, 1), (True, 3)])
-def test_the_estimate_holds_the_tensors_of_a_step_at_its_real_size(monkeypatch, sliced, images):
+def test_the_estimate_holds_the_tensors_of_a_step_at_its_real_size(monkeypatch, attention_in_fp32, sliced, images):
     if not sliced:  # a fused kernel holds nothing but its output
         monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", lambda q, k, v: torch.empty_like(q))
     model, given = on_meta(images, most_scores=MOST_SCORES if sliced else None)

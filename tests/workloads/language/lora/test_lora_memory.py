@@ -8,6 +8,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from backends.base import torch_at_least
 from backends.quantised.choice import DEQUANTISED
 from insights.workloads.language import memory
 from insights.workloads.language.lora.job import attend_grouped
@@ -17,6 +18,16 @@ from insights.workloads.language.specs import LLAMA_1B, LLAMA_8B
 from insights.workloads.language.weights import SeededWeights
 
 aten, META, GIB = torch.ops.aten, torch.device("meta"), 2**30
+
+
+@pytest.fixture(autouse=True)
+def recent_torch(monkeypatch, attention_in_fp32):
+    """The estimate is for a fused norm. And torch 2.4 can neither recompute nor run CUDA's attention without data."""
+    monkeypatch.setattr("insights.workloads.language.model.NORMS_IN_FP32", True)
+    if not torch_at_least(2, 5):
+        monkeypatch.setattr(torch, "meta", torch.cpu, raising=False)
+        on_cpu = aten._scaled_dot_product_flash_attention_for_cpu
+        monkeypatch.setattr(aten, "_scaled_dot_product_flash_attention", on_cpu)
 
 
 class Counting(TorchDispatchMode):
