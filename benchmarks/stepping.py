@@ -46,8 +46,11 @@ def training(model: str, seed: int = 0, peak: bool = True) -> tuple[Step, list[B
         network = Network(module.to(memory_format=layout), (3, side, side), module.fc.out_features)
     network.place(device)
     step = Step(network, fuse(network.module, dtype, early()) if peak else network.module, device, dtype)
-    weights = list(step.module.parameters())
-    optimizer = optimizers.make(spec.optimizer, weights, LEARNING_RATES[spec.optimizer], 0.0, fused=True, replayed=True)
+    weights, rates = list(step.module.parameters()), (LEARNING_RATES[spec.optimizer], 0.0)
+    if isinstance(step.module, optimizers.HasSGD):
+        optimizer: torch.optim.Optimizer = step.module.sgd(*rates)
+    else:
+        optimizer = optimizers.make(spec.optimizer, weights, *rates, fused=True, replayed=True)
     step.learn(optimizer, BACKEND.scaler(init_scale=LOSS_SCALE) if dtype == torch.float16 else None)
     pool = (network.noise(BATCHES[model], device) for _ in range(POOL))
     return step, [batch.map_inputs(lambda x: x.contiguous(memory_format=layout)) for batch in pool]

@@ -50,10 +50,15 @@ def resnet(gpu, dtype):
     from insights.workloads.vision.classifiers import resnet50
     from insights.workloads.vision.kernels.trunk import FusedResNet
 
-    model = resnet50(10).to(memory_format=torch.channels_last)
-    model.maxpool = torch.nn.MaxPool2d(3, 2, 1)
-    fused = FusedResNet(model, dtype, gpu.early)
-    fused.backward_pass(fused.forward_pass(torch.empty(256, 3, 32, 32)))
+    for pool, side in (torch.nn.Identity(), 32), (torch.nn.MaxPool2d(3, 2, 1), 64):
+        model = resnet50(10).to(memory_format=torch.channels_last)
+        model.maxpool = pool
+        fused = FusedResNet(model, dtype, gpu.early)
+        gradients = fused.backward_pass(fused.forward_pass(torch.empty(256, 3, side, side)))
+    for parameter in model.parameters():
+        parameter.grad = gradients.get(parameter, torch.empty_like(parameter))
+    fused.sgd(0.1, 0.9).step()
+    fused.sgd(0.1, 0.0).descend(mock.Mock(scale=torch.clone, get_backoff_factor=lambda: 0.5))
 
 
 def gpt2(gpu, dtype):

@@ -11,6 +11,7 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 T = TypeVar("T")
 
@@ -38,6 +39,11 @@ def release(EARLY: tl.constexpr):
     """Let the next kernel start as soon as every program of this one has."""
     if EARLY:
         tl.extra.cuda.gdc_launch_dependents()
+
+
+def _kind(arg: object) -> object:
+    """What of an argument a kernel is compiled for."""
+    return tuple(arg.block_shape) if isinstance(arg, TensorDescriptor) else type(arg)
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,7 @@ class Launcher:
         variant = (
             kernel.__name__,
             *options.items(),
-            *(arg if isinstance(arg, torch.dtype) else type(arg) for arg in args),
+            *(arg if isinstance(arg, torch.dtype) else _kind(arg) for arg in args),
         )
         if variant not in self._variants:
             self._variants.add(variant)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import triton
+
 from insights.workloads.kernels.launch import Limits
 
 
@@ -28,6 +30,22 @@ def preferred(kernel: str, n: int, k: int) -> Tile:
             return Tile(128, 64, waves=2)
         case "input_gradient":
             return Tile(128, 64, warps=16)
+        case "normalise_gram":
+            return Tile(64, 64, stages=5, waves=2)
+        case "patches":
+            return Tile(64, 32, waves=4)
+        case "window":
+            return Tile(128, 128, 64, stages=3 if n <= 256 else 5)
+        case "window_strided":
+            return Tile(128, 128, 64)
+        case "window_outer" if n <= 64:
+            return Tile(64, 64, 128, stages=4, waves=2)
+        case "window_outer":
+            return Tile(128, 128, 64, waves=2) if n <= 128 else Tile(128, 256, 64, warps=8, stages=4)
+        case "expand_squeeze":
+            return Tile(64, 64, stages=3 if n <= 256 else 2)
+        case "squeeze_backward_outer":
+            return Tile(64, 128, warps=8, stages=2, waves=2) if n <= 256 else Tile(64, 128, warps=8)
         case "subsample":
             return Tile(64, 64, waves=4)
         case "outer":
@@ -66,8 +84,9 @@ def choose(kernel: str, limits: Limits, n: int, k: int = 0, m: int = 0) -> Tile:
 
 
 def whole_rows(m: int, n: int) -> Tile:
-    """For the kernels that walk along the rows of a weight matrix. One warp a row needs no barriers."""
-    return Tile(_dividing(64, m), 64) if m * n <= 128 * 64 else Tile(1, 256, warps=1)
+    """For the kernels that hold whole rows of a weight matrix. One warp needs no barriers."""
+    width = triton.next_power_of_2(n)
+    return Tile(_dividing(max(1, 256 // width), m), width, warps=max(1, width // 512))
 
 
 def _dividing(size: int, dimension: int) -> int:

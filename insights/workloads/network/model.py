@@ -75,6 +75,8 @@ class Model:
             raise Failure("error", "The model has no weights to train. Use --mode infer.")
         replayed = not context.info.is_host and (context.replays or context.backend.traces)
         rates = chosen.learning_rate, chosen.momentum or 0.0
+        if fused and chosen.optimizer == "sgd" and isinstance(module, optimizers.HasSGD):
+            return module.sgd(*rates)
         return optimizers.make(chosen.optimizer, weights, *rates, fused=fused, replayed=replayed)
 
     def parallel(self) -> nn.Module:

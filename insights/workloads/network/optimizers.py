@@ -1,9 +1,29 @@
 """The two optimisers, and the rule that each must follow."""
 
+from abc import ABC, abstractmethod
+
 import torch
 from torch import Tensor, nn
 
 BETAS, WEIGHT_DECAY = (0.9, 0.95), 0.1
+
+
+class ScalingSGD(torch.optim.SGD, ABC):
+    """SGD that does a loss scaler's work in its own step, and leaves the gradients scaled."""
+
+    @abstractmethod
+    def descend(self, scaler: torch.amp.GradScaler | None) -> None:
+        """In place of the scaler's `step` and `update`. An overflow lowers the scale, which never grows."""
+
+    def step(self) -> None:  # type: ignore[override]
+        self.descend(None)
+
+
+class HasSGD(ABC):
+    """A module on our kernels that steps its own parameters faster than PyTorch does."""
+
+    @abstractmethod
+    def sgd(self, rate: float, momentum: float) -> ScalingSGD: ...
 
 
 def make(

@@ -56,7 +56,11 @@ class Step:
 
     def gradients(self) -> list[Tensor | None]:
         """Of the latest step. After an eager step on a short batch, `.grad` is no longer what a replay fills."""
-        return self._replayed or [weight.grad for weight in self.weights]
+        gradients = self._replayed or [weight.grad for weight in self.weights]
+        if self.scaler and isinstance(self.optimizer, optimizers.ScalingSGD):
+            scale = self.scaler.get_scale()
+            return [None if gradient is None else gradient / scale for gradient in gradients]
+        return gradients
 
     @torch.no_grad()
     def restore(self, saved: Iterable[Tensor]) -> None:
@@ -133,8 +137,11 @@ def _descend(
 ) -> None:
     if scaler:
         scaler.scale(loss).backward()
-        scaler.step(optimizer)
-        scaler.update()
+        if isinstance(optimizer, optimizers.ScalingSGD):
+            optimizer.descend(scaler)
+        else:
+            scaler.step(optimizer)
+            scaler.update()
         return
     (loss * fixed_scale if fixed_scale else loss).backward()
     if fixed_scale:

@@ -1,6 +1,8 @@
 """A ResNet on our kernels against PyTorch's own layers in float64."""
 
 import copy
+from dataclasses import replace
+from unittest import mock
 
 import pytest
 import timm
@@ -10,6 +12,8 @@ from interpreting import BF16, DEVICE, EARLY, GPU, error, peak
 from torch import nn
 
 from insights.datasets.opening import open_dataset
+from insights.workloads.network.network import Network
+from insights.workloads.network.step import LOSS_SCALE, Step
 from insights.workloads.vision.kernels import structure
 
 # On a GPU, FP32 products are TF32, and a few flipped ReLUs dominate the gradients' error.
@@ -21,6 +25,14 @@ def fuse(model, dtype):
 
     assert structure.lack(model) is None
     return FusedResNet(model, dtype, EARLY)
+
+
+def fuse_as_on_an_h100(model, dtype):
+    """The interpreter runs that GPU's half-precision kernels in FP32, which checks them closely."""
+    fused = fuse(model, dtype)
+    if not GPU:
+        fused.launch.copies_tiles, fused.launch.limits = True, replace(fused.launch.limits, item_bytes=2, processors=3)
+    return fused
 
 
 def tiny_resnet():
@@ -68,7 +80,7 @@ def step(model, images, dtype, scale=1.0):
     return logits.detach()
 
 
-def step_errors(batch, size, dtype=torch.float32, scale=1.0, offset=0.0, steps=1, build=tiny_resnet):
+def step_errors(batch, size, dtype=torch.float32, scale=1.0, offset=0.0, steps=1, build=tiny_resnet, fuse=fuse):
     """The relative errors of the logits, of the worst gradient and of the worst buffer."""
     model = build().to(DEVICE, memory_format=torch.channels_last)
     if offset:
@@ -88,6 +100,26 @@ def step_errors(batch, size, dtype=torch.float32, scale=1.0, offset=0.0, steps=1
     return error(logits, expected), torch.tensor(gradients).max().item(), torch.tensor(buffers).max().item()
 
 
+def large_kernel_errors(dtype):
+    """Also the kernels that were launched. The 3x3 ones take a batch that does not fill one of their boxes."""
+    from insights.workloads.kernels.launch import Launcher
+    from insights.workloads.vision.kernels import window
+
+    spy = mock.patch.object(Launcher, "__call__", autospec=True, side_effect=Launcher.__call__)
+    with mock.patch.object(window, "LEAST_USE", 0), spy as launches:
+        errors = step_errors(5, (4, 12), dtype, scale=1024.0, fuse=fuse_as_on_an_h100)
+    return errors, {call.args[1].__name__ for call in launches.call_args_list}
+
+
+def takes_window(batch, side, stride):
+    from insights.workloads.kernels.launch import Limits
+    from insights.workloads.vision.kernels import window
+
+    h100 = mock.Mock(copies_tiles=True, limits=Limits(132, 227 * 1024, 2))
+    layer = nn.Conv2d(512, 512, 3, stride, 1, device="meta").to(memory_format=torch.channels_last)
+    return window.suits(h100, layer, batch, (side, side))
+
+
 def norm_errors(rows, mean, from_product):
     """One BatchNorm + ReLU alone: the errors of its output, running variance and three gradients."""
     from insights.workloads.kernels.launch import Launcher
@@ -102,7 +134,8 @@ def norm_errors(rows, mean, from_product):
     expected = reference(exact[:, :, None, None]).relu().flatten(1)
     expected.backward(g.cpu().double())
     out, table = norm.normalise(launch, y, sums, layer)
-    d_gain, d_bias = norm.backward(launch, g, y, table)
+    d_gain, d_bias = torch.empty(2, 32, device=DEVICE)
+    norm.backward(launch, g, y, table, [d_gain, d_bias])
     pairs = {
         "output": (out, expected),
         "variance": (layer.running_var, reference.running_var),
@@ -119,9 +152,35 @@ def stem_gradient_is_finite(scale):
     return model.conv1.weight.grad.isfinite().all().item()
 
 
+def sgd_errors(momentum, scaled):
+    """Against PyTorch's SGD and scaler, after steps of which two overflow: the worst weight's error and the skips."""
+    from insights.workloads.kernels.launch import Launcher
+    from insights.workloads.vision.kernels.flat import Flat, FlatSGD
+
+    torch.manual_seed(0)
+    ours = nn.Sequential(nn.Linear(61, 37), nn.Linear(37, 3)).to(DEVICE)
+    theirs, flat = copy.deepcopy(ours), Flat(ours)
+    optimizer = FlatSGD(Launcher(DEVICE, torch.float16, EARLY), flat, list(ours.parameters()), 0.1, momentum)
+    pairs = (ours, optimizer), (theirs, torch.optim.SGD(theirs.parameters(), 0.1, momentum))
+    steps = [Step(Network(module, (61,), 3), module, DEVICE, None) for module, _ in pairs]
+    for each, (_, optimizer) in zip(steps, pairs, strict=True):
+        each.learn(optimizer, torch.amp.GradScaler(DEVICE.type, LOSS_SCALE) if scaled else None)
+    for fault in (torch.inf, 0.0, torch.nan, 0.0) if scaled else (0.0, 0.0):
+        batch, flat.gradients = steps[0].network.noise(5, DEVICE), torch.zeros_like(flat.values)
+        for each in steps:
+            one_value = torch.tensor([0.0, 0.0, fault], device=DEVICE)
+            with each.weights[-1].register_hook(one_value.add):
+                each(batch)
+    found, wanted = ([*each.weights, *each.gradients()] for each in steps)
+    errors = [error(a, b.detach().cpu().double()) for a, b in zip(found, wanted, strict=True)]
+    return torch.tensor(errors).max().item(), [each.skipped() for each in steps]
+
+
 def misuse(how):
     fused, images = fuse(tiny_timm_resnet().to(DEVICE), torch.float32), torch.randn(2, 3, 2, 2, device=DEVICE)
     first = fused.train(how != "evaluate")(images)
+    if how == "move":
+        fused.model.fc.weight.data = fused.model.fc.weight.data.clone()
     fused(images)
     first.sum().backward()
 
@@ -148,6 +207,26 @@ def test_steps_match_pytorch_at_odd_sizes_while_the_weights_change(in_triton, ba
     assert logits < VALUES
     assert gradients < GRADIENTS
     assert buffers < VALUES
+
+
+@pytest.mark.slow
+def test_the_kernels_for_large_gpus_match_pytorch_at_odd_sizes(in_triton):
+    dtype, values = (torch.float16, 4e-3) if GPU else (torch.float32, VALUES)
+    (logits, gradients, buffers), launched = in_triton(large_kernel_errors, dtype)
+    if GPU and "_window" not in launched:
+        pytest.skip("this GPU has no room for them")
+    assert {"_window", "_window_backward", "_window_outer", "_expand_squeeze", "_squeeze_backward_outer"} <= launched
+    assert max(logits, buffers) < values
+    assert gradients < GRADIENTS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("batch", "side", "stride", "taken"),
+    [(256, 4, 1, True), (256, 14, 2, True), (32, 4, 1, False), (32, 7, 1, False), (256, 7, 2, False)],
+)
+def test_the_library_keeps_the_3x3_convolutions_that_fill_no_gpu_or_no_box(in_triton, batch, side, stride, taken):
+    assert in_triton(takes_window, batch, side, stride) == taken
 
 
 @pytest.mark.slow
@@ -178,7 +257,17 @@ def test_an_overflow_reaches_the_gradients_for_the_scaler_to_see(in_triton):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("how", "reason"), [("evaluate", "train only"), ("twice", "latest forward pass")])
+@pytest.mark.parametrize(("momentum", "scaled"), [(0.0, True), (0.9, True), (0.9, False)])
+def test_our_sgd_steps_and_skips_as_pytorch_does(in_triton, momentum, scaled):
+    worst, skipped = in_triton(sgd_errors, momentum, scaled)
+    assert worst < 1e-4
+    assert skipped == [2 * scaled] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("how", "reason"), [("evaluate", "train only"), ("twice", "latest forward pass"), ("move", "have moved")]
+)
 def test_a_use_that_the_kernels_would_get_wrong_is_refused(in_triton, how, reason):
     with pytest.raises((ValueError, RuntimeError), match=reason):
         in_triton(misuse, how)

@@ -6,11 +6,18 @@ import triton.language as tl
 
 from insights.workloads.kernels.launch import Launcher
 
+Size = tuple[int, int]  # an image's height and width
+
 # Per-channel sums are FP64 arrays [COPIES, 2, channels] that programs add to atomically, so that no launch is needed
 # to finish a reduction. The copies spread the contention.
 COPIES = tl.constexpr(4)
 # The interpreter multiplies FP32 exactly, which lets the tests check the algebra to FP32 accuracy.
 _TRUNCATING_PRODUCTS = tl.constexpr(not triton.knobs.runtime.interpret)
+
+
+def has_room(launch: Launcher) -> bool:
+    """Whether the kernels with the largest tiles can run: in half precision, on a GPU like the H100."""
+    return launch.copies_tiles and launch.limits.item_bytes == 2 and launch.limits.shared_bytes >= 200_000
 
 
 def new_sums(launch: Launcher, channels: int) -> torch.Tensor:
@@ -51,11 +58,22 @@ def add_moments(sums, program, columns, channels, count, pivot, linear, square):
 
 
 @triton.jit
+def add_tile_moments(sums, program, channels, N, tile, count):
+    """Of the first `count` rows of a transposed tile."""
+    inside = (tl.arange(0, tile.shape[1]) < count)[None, :]
+    value = tl.where(inside, tile.to(tl.float32), 0.0)
+    mean = tl.sum(value, 1) / count
+    value = tl.where(inside, value - mean[:, None], 0.0)
+    add_moments(sums, program, channels, N, count, mean, tl.sum(value, 1), tl.sum(value * value, 1))
+
+
+@triton.jit
 def track(means, variances, columns, mean, variance, count, momentum):
     """Update BatchNorm's running statistics."""
     unbiased = variance * (count / (count - 1.0))
-    tl.store(means + columns, tl.load(means + columns) * (1 - momentum) + mean * momentum)
-    tl.store(variances + columns, tl.load(variances + columns) * (1 - momentum) + unbiased * momentum)
+    old_mean, old_variance = tl.load(means + columns), tl.load(variances + columns)
+    tl.store(means + columns, old_mean * (1 - momentum) + mean * momentum)
+    tl.store(variances + columns, old_variance * (1 - momentum) + unbiased * momentum)
 
 
 @triton.jit

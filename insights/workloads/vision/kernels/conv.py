@@ -13,15 +13,15 @@ from torch import Tensor
 from insights.workloads.kernels.launch import Launcher, wait
 from insights.workloads.kernels.products import Tiling, multiply, place, read, write
 
-from .common import add_moments, add_sum, new_sums, read_table, relu
+from .common import Size, add_sum, add_tile_moments, new_sums, read_table, relu
 from .fold import Feedback, Folded
-from .norm import through_relu
+from .norm import add_gradient_sums
 
 _LARGEST_TILE = 256  # in rows; masks are padded to it
 
 
 @triton.jit
-def _bits_at(bits, first, channels, N, BM: tl.constexpr):
+def bits_at(bits, first, channels, N, BM: tl.constexpr):
     """A ReLU's mask is bytes [M / 64, N, 8]: bit j of byte i stands for row 8j + i of the 64.
 
     The matrix units leave rows 8 apart in one thread, so packing needs no exchange between threads.
@@ -30,15 +30,45 @@ def _bits_at(bits, first, channels, N, BM: tl.constexpr):
     return bits + tl.cast(first // 64, tl.int64) * N * 8 + offsets
 
 
+@triton.jit
+def write_relu(out, bits, top, left, M, N, total):
+    """Write a transposed tile's ReLU and its mask. Returns the ReLU as it was rounded."""
+    BN: tl.constexpr = total.shape[0]
+    BM: tl.constexpr = total.shape[1]
+    rounded = write(out, top, left, M, N, relu(total))
+    flags = tl.where(total <= 0, 0, (1 << (tl.arange(0, BM) // 8 % 8))[None, :])
+    packed = tl.sum(tl.reshape(flags, (BN, BM // 64, 8, 8)), 2)
+    tl.store(bits_at(bits, top, left + tl.arange(0, BN), N, BM), packed.to(tl.uint8))
+    return rounded
+
+
+@triton.jit
+def masked(total, packed):
+    flags = packed[:, :, None, :].to(tl.int32) & (1 << tl.arange(0, 8))[None, None, :, None]
+    return tl.where(tl.reshape(flags, total.shape) != 0, total, 0.0)
+
+
+@triton.jit
+def read_skip(skip, top, left, M, N, H, W, STRIDE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    """A transposed tile of the shortcut's gradient, which reaches every STRIDE-th pixel."""
+    if STRIDE == 1:
+        tile = read(skip, top, left, M, N, BM, BN).T
+    else:
+        rows, channels = top + tl.arange(0, BM), left + tl.arange(0, BN)
+        line, w = rows // W, rows % W
+        h = line % H
+        source = (line // H * tl.cdiv(H, STRIDE) + h // STRIDE) * tl.cdiv(W, STRIDE) + w // STRIDE
+        sampled = (rows < M) & (h % STRIDE == 0) & (w % STRIDE == 0)
+        tile = tl.load(skip + source.to(tl.int64)[None, :] * N + channels[:, None], sampled[None, :], 0.0)
+    return tile
+
+
 @triton.jit(do_not_specialize=["M"])
 def _squeeze(x, weight, y, sums, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EARLY: tl.constexpr):
     wait(EARLY)
-    index, top, left, channels, inside = place(M, N, BM, BN, True)
+    index, top, left, channels, _inside = place(M, N, BM, BN, True)
     total = multiply(tl.zeros((BN, BM), tl.float32), x, weight, top, left, M, N, K, BK, True)
-    value, count = write(y, top, left, M, N, total).to(tl.float32), tl.minimum(BM, M - top)
-    mean = tl.sum(value, 1) / count
-    value = tl.where(inside, value - mean[:, None], 0.0)
-    add_moments(sums, index, channels, N, count, mean, tl.sum(value, 1), tl.sum(value * value, 1))
+    add_tile_moments(sums, index, channels, N, write(y, top, left, M, N, total), tl.minimum(BM, M - top))
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -51,18 +81,14 @@ def _expand(
     shift = tl.load(table + 3 * N + channels)
     if x_table is not None:
         shift += tl.load(x_table + 3 * N + channels)
-    else:
+    elif x is not None:
         residual = read(x, top, left, M, N, BM, BN).T  # early and by plain loads, so that it arrives during the product
     total = multiply(tl.zeros((BN, BM), tl.float32), a, weight, top, left, M, N, K, BK, True)
     if x_table is not None:
         total = multiply(total, x, x_weight, top, left, M, N, X, BK, True)
-    else:
+    elif x is not None:
         total += residual.to(tl.float32)
-    total += shift[:, None]
-    write(out, top, left, M, N, relu(total))
-    flags = tl.where(total <= 0, 0, (1 << (tl.arange(0, BM) // 8 % 8))[None, :])
-    packed = tl.sum(tl.reshape(flags, (BN, BM // 64, 8, 8)), 2)
-    tl.store(_bits_at(bits, top, channels, N, BM), packed.to(tl.uint8))
+    write_relu(out, bits, top, left, M, N, total + shift[:, None])
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -80,10 +106,7 @@ def _expand_backward(
     total = multiply(total, g, weight, top, left, M, N, K, BK, TRANSPOSED)
     rounded = write(out, top, left, M, N, total)
     if y is not None:
-        value = read(y, top, left, M, N, BM, BN).T
-        gradient, centred = through_relu(rounded, value, mean[:, None], scale[:, None], bias[:, None])
-        add_sum(sums, 0, index, channels, N, tl.sum(gradient, 1))
-        add_sum(sums, 1, index, channels, N, tl.sum(gradient * centred, 1))
+        add_gradient_sums(sums, index, channels, N, rounded, read(y, top, left, M, N, BM, BN).T, mean, scale, bias)
 
 
 @triton.jit(do_not_specialize=["M", "H", "W"])
@@ -92,22 +115,14 @@ def _squeeze_backward(
     TRANSPOSED: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
     wait(EARLY)
-    index, top, left, channels, inside = place(M, N, BM, BN, False)
-    if STRIDE == 1:
-        residual = read(skip, top, left, M, N, BM, BN).T
-    else:
-        line, w = (top + tl.arange(0, BM)) // W, (top + tl.arange(0, BM)) % W
-        h = line % H
-        source = (line // H * tl.cdiv(H, STRIDE) + h // STRIDE) * tl.cdiv(W, STRIDE) + w // STRIDE
-        sampled = inside & ((h % STRIDE == 0) & (w % STRIDE == 0))[None, :]
-        residual = tl.load(skip + source.to(tl.int64)[None, :] * N + channels[:, None], sampled, 0.0)
+    index, top, left, channels, _inside = place(M, N, BM, BN, False)
+    residual = read_skip(skip, top, left, M, N, H, W, STRIDE, BM, BN)
     if bits is not None:
-        packed = tl.load(_bits_at(bits, top, channels, N, BM))
+        packed = tl.load(bits_at(bits, top, channels, N, BM))
     total = multiply(tl.zeros((BN, BM), tl.float32), g, weight, top, left, M, N, K, BK, TRANSPOSED)
     total += residual.to(tl.float32)
     if bits is not None:
-        flags = packed[:, :, None, :].to(tl.int32) & (1 << tl.arange(0, 8))[None, None, :, None]
-        total = tl.where(tl.reshape(flags, (BN, BM)) != 0, total, 0.0)
+        total = masked(total, packed)
     rounded = write(out, top, left, M, N, total)
     if bits is not None:
         add_sum(sums, 0, index, channels, N, tl.sum(rounded.to(tl.float32), 1))
@@ -118,6 +133,10 @@ def _for_backward(weight: Tensor) -> tuple[Tensor, bool]:
     return (weight.t().contiguous(), True) if weight.dtype == torch.float32 else (weight, False)
 
 
+def new_bits(launch: Launcher, rows: int, channels: int) -> Tensor:
+    return launch.empty(triton.cdiv(rows, _LARGEST_TILE), _LARGEST_TILE // 64, channels, 8, dtype=torch.uint8)
+
+
 def squeeze(launch: Launcher, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """x @ weight^T and its moments."""
     y, sums = launch.empty(len(x), len(weight)), new_sums(launch, len(weight))
@@ -126,11 +145,10 @@ def squeeze(launch: Launcher, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor
     return y, sums
 
 
-def expand(launch: Launcher, main: Folded, shortcut: Folded | Tensor) -> tuple[Tensor, Tensor]:
+def expand(launch: Launcher, main: Folded, shortcut: Folded | Tensor | None) -> tuple[Tensor, Tensor]:
     """A block's output, relu(main + shortcut), and that ReLU's mask."""
     rows, (channels, inner) = len(main.inputs), main.scaled.shape
-    out = launch.empty(rows, channels)
-    bits = launch.empty(triton.cdiv(rows, _LARGEST_TILE), _LARGEST_TILE // 64, channels, 8, dtype=torch.uint8)
+    out, bits = launch.empty(rows, channels), new_bits(launch, rows, channels)
     if isinstance(shortcut, Folded):
         width = shortcut.inputs.shape[1]
         product = Tiling(launch, "expand_projected", out, math.gcd(inner, width))
@@ -162,7 +180,7 @@ def expand_backward(
 
 
 def squeeze_backward(
-    launch: Launcher, g: Tensor, weight: Tensor, skip: Tensor, size: tuple[int, int], stride: int, bits: Tensor | None
+    launch: Launcher, g: Tensor, weight: Tensor, skip: Tensor, size: Size, stride: int, bits: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """The gradient of a block's input: g @ weight, plus the shortcut's gradient `skip` at every `stride`-th pixel.
 

@@ -96,28 +96,21 @@ def _fold(
     BM: tl.constexpr, BN: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
     wait(EARLY)
-    outputs = tl.program_id(0) * BM + tl.arange(0, BM)
+    outputs, inputs = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, BN)
     dtype: tl.constexpr = scaled.dtype.element_ty
-    mean, square, removed = tl.zeros((BM,), tl.float32), tl.zeros((BM,), tl.float32), tl.zeros((BM,), tl.float32)
-    for first in range(0, K, BN):
-        inputs = first + tl.arange(0, BN)
-        inside = (inputs < K)[None, :]
-        exact = tl.load(at(master, 0, outputs, inputs, K), inside, 0.0)
-        weight = operand(exact, dtype).to(tl.float32)
-        mean += tl.sum(weight * tl.load(input_mean + inputs[None, :], inside, 0.0), 1)
-        square += tl.sum(weight * tl.load(at(projected, 0, outputs, inputs, K), inside, 0.0), 1)
-        removed += tl.sum(exact * tl.load(pivots + inputs[None, :], inside, 0.0), 1)
-    variance = relu(square - mean * mean)
+    inside = (inputs < K)[None, :]
+    exact = tl.load(at(master, 0, outputs, inputs, K), inside, 0.0)
+    projection = tl.load(at(projected, 0, outputs, inputs, K), inside, 0.0)
+    centre, pivot = tl.load(input_mean + inputs[None, :], inside, 0.0), tl.load(pivots + inputs[None, :], inside, 0.0)
+    gain, bias = tl.load(gains + outputs), tl.load(biases + outputs)
+    weight = operand(exact, dtype).to(tl.float32)
+    mean = tl.sum(weight * centre, 1)
+    variance = relu(tl.sum(weight * projection, 1) - mean * mean)
     rstd = tl.rsqrt(variance + eps)
-    scale, shift = tl.load(gains + outputs) * rstd, tl.load(biases + outputs)
-    for first in range(0, K, BN):
-        inputs = first + tl.arange(0, BN)
-        inside = (inputs < K)[None, :]
-        rounded = operand(tl.load(at(master, 0, outputs, inputs, K), inside, 0.0) * scale[:, None], dtype)
-        tl.store(at(scaled, 0, outputs, inputs, K), rounded, inside)
-        shift -= tl.sum(rounded.to(tl.float32) * tl.load(input_mean + inputs[None, :], inside, 0.0), 1)
-    write_table(table, outputs, C, mean, rstd, scale, shift)
-    track(means, variances, outputs, mean + removed, variance, M, momentum)
+    rounded = operand(exact * (gain * rstd)[:, None], dtype)
+    tl.store(at(scaled, 0, outputs, inputs, K), rounded, inside)
+    write_table(table, outputs, C, mean, rstd, gain * rstd, bias - tl.sum(rounded.to(tl.float32) * centre, 1))
+    track(means, variances, outputs, mean + tl.sum(exact * pivot, 1), variance, M, momentum)
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -126,24 +119,17 @@ def _unfold(
     BM: tl.constexpr, BN: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
     wait(EARLY)
-    outputs = tl.program_id(0) * BM + tl.arange(0, BM)
+    outputs, inputs = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, BN)
+    target, inside = at(product, 0, outputs, inputs, K), (inputs < K)[None, :]
+    raw, exact = tl.load(target, inside, 0.0), tl.load(at(master, 0, outputs, inputs, K), inside, 0.0)
+    projection = tl.load(at(projected, 0, outputs, inputs, K), inside, 0.0)
+    centre = tl.load(input_mean + inputs[None, :], inside, 0.0)
     mean, rstd, scale, _shift = read_table(table, outputs, C)
-    d_bias, d_gain = read_sum(sums, 0, outputs, C).to(tl.float32), tl.zeros((BM,), tl.float32)
-    for first in range(0, K, BN):
-        inputs = first + tl.arange(0, BN)
-        inside = (inputs < K)[None, :]
-        centre = tl.load(input_mean + inputs[None, :], inside, 0.0)
-        centred = tl.load(at(product, 0, outputs, inputs, K), inside, 0.0) - d_bias[:, None] * centre
-        d_gain += tl.sum(centred * tl.load(at(master, 0, outputs, inputs, K), inside, 0.0), 1) * rstd
+    d_bias = read_sum(sums, 0, outputs, C).to(tl.float32)
+    centred = raw - d_bias[:, None] * centre
+    d_gain = tl.sum(centred * exact, 1) * rstd
     pull = -scale * rstd * d_gain
-    for first in range(0, K, BN):
-        inputs = first + tl.arange(0, BN)
-        inside = (inputs < K)[None, :]
-        centre = tl.load(input_mean + inputs[None, :], inside, 0.0)
-        target = at(product, 0, outputs, inputs, K)
-        centred = tl.load(target, inside, 0.0) - d_bias[:, None] * centre
-        covariance = tl.load(at(projected, 0, outputs, inputs, K), inside, 0.0) - mean[:, None] * centre
-        tl.store(target, scale[:, None] * centred + pull[:, None] * covariance, inside)
+    tl.store(target, scale[:, None] * centred + pull[:, None] * (projection - mean[:, None] * centre), inside)
     tl.store(d_gains + outputs, d_gain)
     tl.store(d_biases + outputs, d_bias)
     tl.store(terms + outputs, pull / M)
@@ -185,7 +171,7 @@ def _feedback(
 def forward(launch: Launcher, a: Centred, master: Tensor, weight: Tensor, norm: nn.BatchNorm2d) -> Folded:
     """Fold `norm` into the weights, and update its running statistics."""
     count, (outputs, inputs) = len(a.values), weight.shape
-    gram = outer(launch, a.values, a.values)
+    gram = outer(launch, a.values, a.values) if a.gram is None else a.gram
     projected, input_mean = torch.empty_like(master), torch.empty_like(a.pivot)
     tile = tiles.choose("project", launch.limits, outputs, inputs, inputs)
     grid = (inputs // tile.m, outputs // tile.n)
@@ -198,20 +184,25 @@ def forward(launch: Launcher, a: Centred, master: Tensor, weight: Tensor, norm: 
     return Folded(a.values, scaled, table, master, weight, projected, input_mean)
 
 
-def backward(launch: Launcher, folded: Folded, product: Tensor, sums: Tensor) -> tuple[Feedback, list[Tensor]]:
-    """From g^T a and g's column sums: the gradients of the weights (written over `product`), the gain and the bias."""
-    outputs, inputs = folded.weight.shape
-    d_gain, d_bias = (launch.empty(outputs, dtype=torch.float32) for _ in range(2))
-    terms = launch.empty(2, outputs, dtype=torch.float32)
-    args = (product, sums, folded.master, folded.projected, folded.input_mean, folded.table, d_gain, d_bias, terms)
-    _over_weights(launch, _unfold, folded.weight, *args, len(folded.inputs))
+def backward(launch: Launcher, folded: Folded, product: Tensor, sums: Tensor, gradients: list[Tensor]) -> Tensor:
+    """From g^T a and g's column sums: the weights' gradient, written over `product`, and the gain's and the bias's.
 
+    Returns the terms that `feed_back` needs.
+    """
+    terms = launch.empty(2, len(product), dtype=torch.float32)
+    args = (product, sums, folded.master, folded.projected, folded.input_mean, folded.table, *gradients, terms)
+    _over_weights(launch, _unfold, folded.weight, *args, len(folded.inputs))
+    return terms
+
+
+def feed_back(launch: Launcher, folded: Folded, terms: Tensor) -> Feedback:
+    outputs, inputs = folded.weight.shape
     unit = launch.empty(1, dtype=torch.float32)
     feedback = Feedback(launch.empty(inputs, inputs), unit, torch.empty_like(folded.input_mean))
     tile = tiles.choose("feedback", launch.limits, inputs, outputs, inputs)
     grid = (inputs // tile.m, inputs // tile.n)
     launch(_feedback, grid, folded.weight, terms, *feedback, outputs, inputs, **tile.options())
-    return feedback, [product, d_gain, d_bias]
+    return feedback
 
 
 def _over_weights(launch: Launcher, kernel: Any, weight: Tensor, *args: object) -> None:

@@ -21,11 +21,13 @@ def _outer(left, right, out, M, P, Q, BM: tl.constexpr, BN: tl.constexpr, BK: tl
     tl.atomic_add(at(out, p, tl.arange(0, BM), q + tl.arange(0, BN), Q), total, sem="relaxed")
 
 
-def outer(launch: Launcher, left: Tensor, right: Tensor) -> Tensor:
+def outer(launch: Launcher, left: Tensor, right: Tensor, out: Tensor | None = None) -> Tensor:
+    """`out` must hold zeros."""
     if left.dtype == torch.float32:  # Triton's TF32 products are slow when the summed dimension is not contiguous
-        return left.t() @ right
+        return torch.mm(left.t(), right, out=out)
     (rows, height), width = left.shape, right.shape[1]
-    out = launch.zeros(height, width, dtype=torch.float32)
+    if out is None:
+        out = launch.zeros(height, width, dtype=torch.float32)
     tile = tiles.choose("outer", launch.limits, width, m=height)
     grid = (height // tile.m, width // tile.n)
     splits = min(launch.limits.processors * tile.waves // (grid[0] * grid[1]), triton.cdiv(rows, 4 * tile.k))

@@ -1,4 +1,7 @@
-"""The stem's max-pool: 3x3 windows, two pixels apart. Each output keeps its choice in a byte, for the backward pass."""
+"""The stem's max-pool, and the gradient of the average before the classifier.
+
+The max-pool has 3x3 windows, two pixels apart. Each output keeps its choice in a byte, for the backward pass.
+"""
 
 import torch
 import triton
@@ -6,6 +9,8 @@ import triton.language as tl
 from torch import Tensor
 
 from insights.workloads.kernels.launch import Launcher, wait
+
+from .common import add_sum, new_sums
 
 ROWS, COLUMNS = 32, 64
 
@@ -46,6 +51,16 @@ def _unpool(g, out, choices, M, C, H, W, BM: tl.constexpr, BN: tl.constexpr, EAR
     tl.store(out + own, total, inside)
 
 
+@triton.jit(do_not_specialize=["M", "H", "W"])
+def _spread(g, x, out, sums, M, C, H, W, BM: tl.constexpr, BN: tl.constexpr, EARLY: tl.constexpr):
+    wait(EARLY)
+    own, columns, image, _h, _w, inside = _pixels(M, C, H, W, BM, BN)
+    share = tl.load(g + image * C + columns, inside, 0.0).to(tl.float32) / (H * W)
+    share = tl.where(tl.load(x + own, inside, 0.0) <= 0, 0.0, share).to(out.dtype.element_ty)
+    tl.store(out + own, share, inside)
+    add_sum(sums, 0, tl.program_id(0), tl.program_id(1) * BN + tl.arange(0, BN), C, tl.sum(share.to(tl.float32), 0))
+
+
 def forward(launch: Launcher, x: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor, tuple[int, int]]:
     """The pooled images, their choices and their size."""
     height, width = triton.cdiv(size[0], 2), triton.cdiv(size[1], 2)
@@ -59,6 +74,15 @@ def backward(launch: Launcher, g: Tensor, choices: Tensor, like: Tensor, size: t
     out = torch.empty_like(like)
     launch(_unpool, _grid(out), g, out, choices, *out.shape, *size, ROWS, COLUMNS)
     return out
+
+
+def spread(launch: Launcher, g: Tensor, x: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
+    """From the gradient of each image's average of `x`: that before the ReLU which made `x`, and its column sums."""
+    (rows, channels), out, sums = x.shape, torch.empty_like(x), new_sums(launch, x.shape[1])
+    tall, wide = 4 * ROWS, min(COLUMNS, channels & -channels)
+    grid = (triton.cdiv(rows, tall), channels // wide)
+    launch(_spread, grid, g.contiguous(), x, out, sums, rows, channels, *size, tall, wide)
+    return out, sums
 
 
 def _grid(out: Tensor) -> tuple[int, int]:

@@ -33,3 +33,10 @@ def lack(model: Any) -> str | None:
         if isinstance(layer, nn.BatchNorm2d) and not (layer.affine and layer.track_running_stats and layer.momentum):
             return "BatchNorm with a gain, running statistics and a momentum"
     return None
+
+
+def has_small_stem(model: Any) -> bool:
+    """Whether it starts as the score's model does: a plain 3x3 convolution of colour images, and no max-pool."""
+    stem = model.conv1
+    shape = (stem.in_channels, stem.kernel_size, stem.stride, stem.padding, stem.dilation)
+    return shape == (3, (3, 3), (1, 1), (1, 1), (1, 1)) and isinstance(model.maxpool, nn.Identity)
