@@ -15,6 +15,7 @@ SETUP = {
     "graph": "graph replay",
     "host_limited": "waiting for the host",
     "kernels": "our kernels",
+    "kernels_release": "the release of our kernels",
     "compiled": "torch.compile",
     "channels_last": "channels_last",
     "autotune": "autotuning",
@@ -46,6 +47,7 @@ class Key(NamedTuple):
     graph: bool | None = None
     host_limited: bool | None = None
     kernels: bool | None = None
+    kernels_release: str | None = None  # such as 0.3, since a later one may be faster on the same device
     compiled: bool | None = None
     channels_last: bool | None = None
     autotune: bool | None = None
@@ -70,6 +72,7 @@ class Key(NamedTuple):
             parameters=workload.parameters,
             version=workload.version,
             host_limited=result.host_limited,
+            kernels_release=".".join(result.insights.split(".")[:2]) if settings.kernels and result.insights else None,
             tuning=_pairs(own["setup"]),
             **{name: getattr(settings, name) for name in SETUP if hasattr(settings, name)},
         )

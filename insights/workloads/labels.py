@@ -101,7 +101,8 @@ def setup_words(key: Key) -> list[str]:
     elif key.host_limited is None and key.tier == BASE.name:
         words.append("perhaps host-limited")
     if tier.tuned:
-        words.append("our kernels" if key.kernels else "torch.compile" if key.compiled else "not compiled")
+        kernels = f"our kernels of {key.kernels_release}" if key.kernels_release else "our kernels"
+        words.append(kernels if key.kernels else "torch.compile" if key.compiled else "not compiled")
         if not key.graph:
             words.append("no graph replay")
         if spec.convolutional and not key.channels_last:

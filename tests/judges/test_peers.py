@@ -107,3 +107,14 @@ def test_where_the_files_cannot_tell_it_does_not_say_other_machine(shown):
 def test_no_bundled_result_is_held_to_itself():
     for saved, each in submissions.verified():
         assert each.rate not in peers.peers(each, saved, submissions.verified()).rates
+
+
+@pytest.mark.parametrize(
+    ("kernels", "release", "normal"), [(True, "0.2.0", "unjudged"), (True, "0.3.1", "pass"), (False, "0.2.0", "pass")]
+)
+def test_slower_kernels_of_an_earlier_release_make_no_card_look_normal(shown, kernels, release, normal):
+    def peak(speed, version):
+        settings = replace(result().settings, kernels=kernels, compiled=not kernels)
+        return result(speed, tier="peak", settings=settings, insights=version)
+
+    assert shown(run(peak(5001, "0.3.0")), replace(theirs(5000, "A"), results=(peak(5000, release),)))[0] == normal

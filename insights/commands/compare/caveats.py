@@ -176,7 +176,8 @@ def _setups(evidence: Sequence[Evidence], shows_batches: bool) -> Iterator[Findi
         ours, theirs = match.sides
         batch_is_shown = (shows_batches and ours.origin != theirs.origin) or bool(ours.latency)
         for name, pair in ours.key.differences(theirs.key).items():
-            if ours.key.work.get(name) is None and not (name == "batch" and batch_is_shown):
+            is_said = name == "kernels_release" or (name == "batch" and batch_is_shown)  # by `_unlike_runs`, or a table
+            if ours.key.work.get(name) is None and not is_said:
                 changed[device, other][noun(name)][" against ".join(map(_setting, pair))] = None
         for name, value in ours.conditions.items():
             if name != "note" and theirs.conditions.get(name) not in (None, value):
