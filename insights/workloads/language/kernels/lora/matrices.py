@@ -17,6 +17,7 @@ from insights.workloads.language.lora.specs import RANK
 from . import thin, weights
 
 FINISHED_AT_ONCE = 256
+JOINED = False
 
 
 class Strip(NamedTuple):
@@ -102,7 +103,7 @@ class Extended:
         self.launch(
             thin.project, (spans * triton.cdiv(len(x), strip.tokens),), read, self.downs,
             None if source is None else x, parts, len(x), K=self.columns, R=self.rank, X_STRIDE=read.stride(0),
-            STRIDE=self.stride, GATED=gated, BR=triton.next_power_of_2(self.rank), **options,
+            STRIDE=self.stride, GATED=gated, PTX=self.launch.takes_ptx, BR=triton.next_power_of_2(self.rank), **options,
         )  # fmt: skip
         return self._finish(parts, x[:, self.columns :])
 
@@ -124,7 +125,7 @@ class Extended:
         grid = triton.cdiv(self.rows // 2, strip.columns), triton.cdiv(len(g), strip.span)
         self.launch(
             thin.swiglu_backward, grid, g, wide, self.ups, low, d_low, self.d_ups, its_d_low, after.d_downs, len(g),
-            N=self.rows // 2, WIDE_STRIDE=wide.stride(0), STRIDE=self.stride, PTX=self.launch.takes_ptx, **options,
+            N=self.rows // 2, WIDE_STRIDE=wide.stride(0), STRIDE=self.stride, PTX=self.launch.takes_ptx, JOINED=JOINED, **options,
         )  # fmt: skip
         return self._finish(d_low, wide[:, self.rows :])
 

@@ -10,13 +10,33 @@ from insights.workloads.kernels.launch import at, release, wait
 from insights.workloads.language.lora import specs
 
 RANK, SCALE = tl.constexpr(specs.RANK), tl.constexpr(specs.ALPHA / specs.RANK)
+_LOG2_E = tl.constexpr(1.4426950408889634)
+_SIGMOID = tl.constexpr("ex2.approx.ftz.f32 $0, $1; add.f32 $0, $0, 1.0; rcp.approx.ftz.f32 $0, $0;")
+
+
+@triton.jit
+def _once(tile, dtype: tl.constexpr, PTX: tl.constexpr):
+    """Rounds it. Triton would compute it anew in each layout that needs it, but cannot look through this move."""
+    tile = tile.to(dtype)
+    if PTX:
+        tile = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tile], tile.dtype, is_pure=False, pack=2)
+    return tile
+
+
+@triton.jit
+def _sigmoid(x, PTX: tl.constexpr):
+    """Triton's own takes four times the instructions, for results below 1e-38."""
+    if PTX:
+        return tl.inline_asm_elementwise(_SIGMOID, "=f,f", [x * -_LOG2_E], tl.float32, is_pure=True, pack=1)
+    else:
+        return tl.sigmoid(x)
 
 
 @triton.jit(do_not_specialize=["M"])
 def project(
     x, downs, out, parts, M, K: tl.constexpr, R: tl.constexpr, X_STRIDE: tl.constexpr, STRIDE: tl.constexpr,
     GATED: tl.constexpr, SPAN: tl.constexpr, BR: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
-    STAGES: tl.constexpr, EARLY: tl.constexpr,
+    STAGES: tl.constexpr, PTX: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
     """x @ downs.T over one `SPAN` of the columns. If `GATED`, x is SwiGLU of what is given. `out` gets a copy of x."""
     release(EARLY)
@@ -31,7 +51,7 @@ def project(
         value = tl.load(at(x, first, rows, columns, X_STRIDE), inside, 0.0)
         if GATED:
             gate, gated = value.to(tl.float32), tl.load(at(x + K, first, rows, columns, X_STRIDE), inside, 0.0)
-            value = (gate * tl.sigmoid(gate) * gated.to(tl.float32)).to(value.dtype)
+            value = _once(gate * _sigmoid(gate, PTX) * gated.to(tl.float32), value.dtype, PTX)
         if out is not None:
             tl.store(at(out, first, rows, columns, STRIDE), value, inside)
         down = tl.load(at(downs, 0, ranks, columns, STRIDE), (ranks < R)[:, None] & (columns < K)[None, :], 0.0)
@@ -117,20 +137,11 @@ def down_backward(
     tl.atomic_add(at(d_downs, 0, ranks, columns, K), total.T, inside, sem="relaxed")
 
 
-@triton.jit
-def _once(tile, dtype: tl.constexpr, PTX: tl.constexpr):
-    """Rounds it. Triton would compute it anew in each layout that needs it, but cannot look through this move."""
-    tile = tile.to(dtype)
-    if PTX:
-        tile = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tile], tile.dtype, is_pure=False, pack=2)
-    return tile
-
-
 @triton.jit(do_not_specialize=["M"])
 def swiglu_backward(
     g, wide, ups, low, d_low, d_ups, next_d_low, next_d_down, M, N: tl.constexpr, WIDE_STRIDE: tl.constexpr,
     STRIDE: tl.constexpr, SPAN: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, STAGES: tl.constexpr,
-    PTX: tl.constexpr, EARLY: tl.constexpr,
+    PTX: tl.constexpr, JOINED: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
     """Writes its gradient over SwiGLU's input `wide`.
 
@@ -142,7 +153,12 @@ def swiglu_backward(
     left, start = tl.program_id(0) * BN, tl.program_id(1) * SPAN
     rows, columns = tl.arange(0, BM), tl.arange(0, BN)
     own = columns < N - left
-    gate_up, gated_up = _up(ups, left, columns, own, STRIDE), _up(ups + RANK, N + left, columns, own, STRIDE)
+    if JOINED:
+        both = tl.arange(0, 2 * RANK)
+        gate_up = tl.load(at(ups, left, columns, both, STRIDE), own[:, None], 0.0)
+        gated_up = tl.load(at(ups, N + left, columns, both, STRIDE), own[:, None], 0.0)
+    else:
+        gate_up, gated_up = _up(ups, left, columns, own, STRIDE), _up(ups + RANK, N + left, columns, own, STRIDE)
     d_gate_up, d_gated_up = tl.zeros((BN, RANK), tl.float32), tl.zeros((BN, RANK), tl.float32)
     d_down = tl.zeros((BN, RANK), tl.float32)
     for first in tl.range(start, tl.minimum(start + SPAN, M), BM, num_stages=STAGES):
@@ -150,17 +166,21 @@ def swiglu_backward(
         inside, gates = there & own[None, :], at(wide + left, first, rows, columns, WIDE_STRIDE)
         gate, gated = tl.load(gates, inside, 0.0).to(tl.float32), tl.load(gates + N, inside, 0.0).to(tl.float32)
         gradient = tl.load(at(g + left, first, rows, columns, N), inside, 0.0).to(tl.float32)
-        opened = tl.sigmoid(gate)
+        opened = _sigmoid(gate, PTX)
         active = gate * opened
-        d_gate = _once(gradient * gated * (opened + active * (1 - opened)), gate_up.dtype, PTX)
+        d_gate = _once(gradient * gated * (opened + active - active * opened), gate_up.dtype, PTX)
         d_gated, hidden = _once(gradient * active, gate_up.dtype, PTX), _once(active * gated, gate_up.dtype, PTX)
         tl.store(gates, d_gate, inside)
         tl.store(gates + N, d_gated, inside)
         d_down = tl.dot(hidden.T, _low(next_d_low, first, rows, there, RANK), d_down)
         d_gate_up = tl.dot(d_gate.T, _low(low, first, rows, there, 2 * RANK), d_gate_up)
         d_gated_up = tl.dot(d_gated.T, _low(low + RANK, first, rows, there, 2 * RANK), d_gated_up)
-        _add(d_low, first, rows, there, 2 * RANK, tl.dot(d_gate, gate_up))
-        _add(d_low + RANK, first, rows, there, 2 * RANK, tl.dot(d_gated, gated_up))
+        if JOINED:
+            part = tl.dot(d_gated, gated_up, tl.dot(d_gate, gate_up))
+            tl.atomic_add(at(d_low, first, rows, both, 2 * RANK), part, there, sem="relaxed")
+        else:
+            _add(d_low, first, rows, there, 2 * RANK, tl.dot(d_gate, gate_up))
+            _add(d_low + RANK, first, rows, there, 2 * RANK, tl.dot(d_gated, gated_up))
     _add(d_ups, left, columns, own[:, None], RANK, d_gate_up)
     _add(d_ups, N + left, columns, own[:, None], RANK, d_gated_up)
     tl.atomic_add(at(next_d_down + left, 0, tl.arange(0, RANK), columns, N), d_down.T, own[None, :], sem="relaxed")
