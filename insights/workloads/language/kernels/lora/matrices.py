@@ -17,7 +17,6 @@ from insights.workloads.language.lora.specs import RANK
 from . import thin, weights
 
 FINISHED_AT_ONCE = 256
-JOINED = False
 
 
 class Strip(NamedTuple):
@@ -125,7 +124,7 @@ class Extended:
         grid = triton.cdiv(self.rows // 2, strip.columns), triton.cdiv(len(g), strip.span)
         self.launch(
             thin.swiglu_backward, grid, g, wide, self.ups, low, d_low, self.d_ups, its_d_low, after.d_downs, len(g),
-            N=self.rows // 2, WIDE_STRIDE=wide.stride(0), STRIDE=self.stride, PTX=self.launch.takes_ptx, JOINED=JOINED, **options,
+            N=self.rows // 2, WIDE_STRIDE=wide.stride(0), STRIDE=self.stride, PTX=self.launch.takes_ptx, **options,
         )  # fmt: skip
         return self._finish(d_low, wide[:, self.rows :])
 

@@ -25,7 +25,7 @@ def _once(tile, dtype: tl.constexpr, PTX: tl.constexpr):
 
 @triton.jit
 def _sigmoid(x, PTX: tl.constexpr):
-    """Triton's own takes four times the instructions, for results below 1e-38."""
+    """Triton's own spends most of its instructions on results below 1e-38."""
     if PTX:
         return tl.inline_asm_elementwise(_SIGMOID, "=f,f", [x * -_LOG2_E], tl.float32, is_pure=True, pack=1)
     else:
@@ -141,7 +141,7 @@ def down_backward(
 def swiglu_backward(
     g, wide, ups, low, d_low, d_ups, next_d_low, next_d_down, M, N: tl.constexpr, WIDE_STRIDE: tl.constexpr,
     STRIDE: tl.constexpr, SPAN: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, STAGES: tl.constexpr,
-    PTX: tl.constexpr, JOINED: tl.constexpr, EARLY: tl.constexpr,
+    PTX: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
     """Writes its gradient over SwiGLU's input `wide`.
 
@@ -153,12 +153,7 @@ def swiglu_backward(
     left, start = tl.program_id(0) * BN, tl.program_id(1) * SPAN
     rows, columns = tl.arange(0, BM), tl.arange(0, BN)
     own = columns < N - left
-    if JOINED:
-        both = tl.arange(0, 2 * RANK)
-        gate_up = tl.load(at(ups, left, columns, both, STRIDE), own[:, None], 0.0)
-        gated_up = tl.load(at(ups, N + left, columns, both, STRIDE), own[:, None], 0.0)
-    else:
-        gate_up, gated_up = _up(ups, left, columns, own, STRIDE), _up(ups + RANK, N + left, columns, own, STRIDE)
+    gate_up, gated_up = _up(ups, left, columns, own, STRIDE), _up(ups + RANK, N + left, columns, own, STRIDE)
     d_gate_up, d_gated_up = tl.zeros((BN, RANK), tl.float32), tl.zeros((BN, RANK), tl.float32)
     d_down = tl.zeros((BN, RANK), tl.float32)
     for first in tl.range(start, tl.minimum(start + SPAN, M), BM, num_stages=STAGES):
@@ -175,12 +170,8 @@ def swiglu_backward(
         d_down = tl.dot(hidden.T, _low(next_d_low, first, rows, there, RANK), d_down)
         d_gate_up = tl.dot(d_gate.T, _low(low, first, rows, there, 2 * RANK), d_gate_up)
         d_gated_up = tl.dot(d_gated.T, _low(low + RANK, first, rows, there, 2 * RANK), d_gated_up)
-        if JOINED:
-            part = tl.dot(d_gated, gated_up, tl.dot(d_gate, gate_up))
-            tl.atomic_add(at(d_low, first, rows, both, 2 * RANK), part, there, sem="relaxed")
-        else:
-            _add(d_low, first, rows, there, 2 * RANK, tl.dot(d_gate, gate_up))
-            _add(d_low + RANK, first, rows, there, 2 * RANK, tl.dot(d_gated, gated_up))
+        _add(d_low, first, rows, there, 2 * RANK, tl.dot(d_gate, gate_up))
+        _add(d_low + RANK, first, rows, there, 2 * RANK, tl.dot(d_gated, gated_up))
     _add(d_ups, left, columns, own[:, None], RANK, d_gate_up)
     _add(d_ups, N + left, columns, own[:, None], RANK, d_gated_up)
     tl.atomic_add(at(next_d_down + left, 0, tl.arange(0, RANK), columns, N), d_down.T, own[None, :], sem="relaxed")
