@@ -17,6 +17,7 @@ from insights.workloads.language.lora.specs import RANK
 from . import thin, weights
 
 FINISHED_AT_ONCE = 256
+TENSOR_MEMORY = range(100, 120)  # for these NVIDIA architectures, Triton cannot pipeline a loop with our PTX in it
 
 
 class Strip(NamedTuple):
@@ -54,6 +55,7 @@ class Extended:
         self.launch, self.linear, self.adapters = launch, layer.linear, layer.adapters
         self.rows, self.columns, size = layer.linear.rows, layer.linear.columns, stored_size(layer)
         self.rank, self.stride, self.longest = size[0] - self.rows, size[1], max(self.rows, self.columns)
+        self._ptx = launch.takes_ptx and triton.runtime.driver.active.get_current_target().arch not in TENSOR_MEMORY
         self.whole = launch.empty(*size) if scratch is None else scratch[: math.prod(size)].view(size)
         self.frozen = self.whole[: self.rows, : self.columns]
         self.downs, self.ups = self.whole[self.rows :, : self.columns], self.whole[: self.rows, self.columns :]
@@ -102,7 +104,7 @@ class Extended:
         self.launch(
             thin.project, (spans * triton.cdiv(len(x), strip.tokens),), read, self.downs,
             None if source is None else x, parts, len(x), K=self.columns, R=self.rank, X_STRIDE=read.stride(0),
-            STRIDE=self.stride, GATED=gated, PTX=self.launch.takes_ptx, BR=triton.next_power_of_2(self.rank), **options,
+            STRIDE=self.stride, GATED=gated, PTX=self._ptx, BR=triton.next_power_of_2(self.rank), **options,
         )  # fmt: skip
         return self._finish(parts, x[:, self.columns :])
 
@@ -124,7 +126,7 @@ class Extended:
         grid = triton.cdiv(self.rows // 2, strip.columns), triton.cdiv(len(g), strip.span)
         self.launch(
             thin.swiglu_backward, grid, g, wide, self.ups, low, d_low, self.d_ups, its_d_low, after.d_downs, len(g),
-            N=self.rows // 2, WIDE_STRIDE=wide.stride(0), STRIDE=self.stride, PTX=self.launch.takes_ptx, **options,
+            N=self.rows // 2, WIDE_STRIDE=wide.stride(0), STRIDE=self.stride, PTX=self._ptx, **options,
         )  # fmt: skip
         return self._finish(d_low, wide[:, self.rows :])
 
