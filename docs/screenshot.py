@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 WIDTH = 80
 # Each picture's command, and the file that it knows as result.json.
 PICTURES = {
-    "score": ("show result.json", "leaderboard/submissions/nvidia-h100-80gb-hbm3-base-2940f986.json"),
+    "score": ("show result.json", "leaderboard/submissions/nvidia-h100-80gb-hbm3-base-2a09f586.json"),
     "health": ("show result.json", "insights/catalogue/data/health/h200-1.json"),
     "estimate": ("estimate llama-8b 'rtx 3090' 'rtx 5070 ti' 'arc b580' 'rx 7900 xtx' 'm4 pro' --weights q4_k_m", None),
 }
