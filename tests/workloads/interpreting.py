@@ -7,6 +7,7 @@ from standins import faithful, replaying
 
 from insights import workloads
 from insights.engine.worker.context import Context
+from insights.workloads.language import layer_check
 
 GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda", 0) if GPU else torch.device("cpu")
@@ -29,6 +30,8 @@ def error(value, reference):
 
 def peak(spec=None, patches=(), **fields):
     """A case in the peak tier, by the path that a user's takes. `patches` are pairs of a name and its stand-in."""
+    for cached in (layer_check._probes, layer_check._probed):  # an earlier case may have patched their number
+        cached.cache_clear()
     with pytest.MonkeyPatch.context() as patch:
         if spec:
             patch.setitem(workloads.SPECS, (spec.name, 1), spec)
