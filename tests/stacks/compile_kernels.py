@@ -96,9 +96,8 @@ def llama(gpu, dtype):
 def lora(gpu, dtype):
     from backends.quantised.choice import DEQUANTISED
     from insights.workloads.language.kernels.lora.passes import FusedLora
-    from insights.workloads.language.lora.job import attend_grouped
     from insights.workloads.language.lora.model import AdaptedLlama
-    from insights.workloads.language.model import Llama
+    from insights.workloads.language.model import Llama, attend_grouped
     from insights.workloads.language.weights import SeededWeights
 
     large = llama_shape(2, width=4096, head=128, hidden=2 * 14_336)

@@ -59,6 +59,12 @@ def attend_causally(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return functional.scaled_dot_product_attention(queries, keys, values, is_causal=True).transpose(1, 2).flatten(2)
 
 
+def attend_grouped(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """As `attend_causally`, without a copy of the keys and values for each query. Not every fused kernel can."""
+    mixed = functional.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
+    return mixed.transpose(1, 2).flatten(2)
+
+
 def attend_to_cache(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
     """For one token a sequence, with `Llama.mask`. Heads that share keys are passed as a sequence, to spare copies."""
     groups = queries.reshape(len(queries), keys.shape[1], -1, keys.shape[-1])

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from msgspec.structs import replace
-from torch import Tensor, nn
+from torch import nn
 
 from backends.base import torch_at_least
 from backends.quantised.choice import DEQUANTISED
@@ -21,7 +21,7 @@ from insights.workloads.language import memory, source
 from insights.workloads.language.lora import specs
 from insights.workloads.language.lora.check import StepCheck
 from insights.workloads.language.lora.model import AdaptedLlama
-from insights.workloads.language.model import Attend, Llama, attend_causally
+from insights.workloads.language.model import Attend, Llama, attend_causally, attend_grouped
 from insights.workloads.language.specs import LanguageParameters
 from insights.workloads.language.training import LanguageNetwork
 from insights.workloads.language.weights import SeededWeights
@@ -33,12 +33,6 @@ from insights.workloads.network.observe import snapshot
 from insights.workloads.network.step import DTYPES, Step
 
 WIDEST_FUSED = 16_384  # a program of our kernels holds a token's whole stream, or all its queries
-
-
-def attend_grouped(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """As `attend_causally`, without a copy of the keys and values for each query. Not every fused kernel can."""
-    mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
-    return mixed.transpose(1, 2).flatten(2)
 
 
 class LoraNetwork(LanguageNetwork):

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from backends.quantised.choice import DEQUANTISED
 from insights.workloads.language.lora.adapters import layer_adapters
-from insights.workloads.language.lora.job import attend_grouped
 from insights.workloads.language.lora.model import AdaptedLlama
-from insights.workloads.language.model import Llama
+from insights.workloads.language.model import Llama, attend_grouped
 from insights.workloads.language.shape import llama_shape
 from insights.workloads.language.specs import LLAMA_8B
 from insights.workloads.language.weights import SeededWeights

@@ -11,9 +11,8 @@ from torch.utils._pytree import tree_leaves
 from backends.base import torch_at_least
 from backends.quantised.choice import DEQUANTISED
 from insights.workloads.language import memory
-from insights.workloads.language.lora.job import attend_grouped
 from insights.workloads.language.lora.model import AdaptedLlama
-from insights.workloads.language.model import Llama
+from insights.workloads.language.model import Llama, attend_grouped
 from insights.workloads.language.specs import LLAMA_1B, LLAMA_8B
 from insights.workloads.language.weights import SeededWeights
 

@@ -5,11 +5,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 from torch.backends.cuda import SDPAParams, can_use_flash_attention
-from torch.nn import functional
 
 from insights.workloads.kernels.launch import Launcher, release, wait
 from insights.workloads.language.decoder import LlamaDecoder, Trace
-from insights.workloads.language.model import Stages, attend_causally
+from insights.workloads.language.model import Stages, attend_causally, attend_grouped, rms_norm
 
 from .attention import turn_factors, turned
 from .layer import enter, run_layer
@@ -63,7 +62,7 @@ class FusedPrefill:
             stream = stages.after
             del stages  # or two layers' activations would be held at once
         last = stream[decoder.length - 1 :: decoder.length].clone(memory_format=torch.contiguous_format)
-        logits = products(model.head, functional.rms_norm(last, [model.shape.width], model.gain, products.epsilon))
+        logits = products(model.head, rms_norm(last, model.gain, products.epsilon))
         decoder.begin_answers(logits, Trace(kept, last, unrounded=not products.rounding) if decoder.traces else None)
         return logits
 
@@ -80,12 +79,11 @@ class FusedPrefill:
         )  # fmt: skip
         flat = queries, keys, qkv[:, -kv_heads * head :]
         split = (each.unflatten(0, (-1, decoder.length)).unflatten(2, (-1, head)).transpose(1, 2) for each in flat)
-        return _attend_grouped(*split).flatten(0, 1).contiguous()
+        return _attend_fused(*split).flatten(0, 1).contiguous()
 
 
-def _attend_grouped(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """`attend_causally` with no copy of the keys for each query, unless only that copy gets a fused kernel."""
+def _attend_fused(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """With no copy of the keys for each query, unless only that copy gets a fused kernel."""
     if queries.is_cuda and not can_use_flash_attention(SDPAParams(queries, keys, values, None, 0.0, True, True)):
         return attend_causally(queries, keys, values)
-    mixed = functional.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
-    return mixed.transpose(1, 2).flatten(2)
+    return attend_grouped(queries, keys, values)
