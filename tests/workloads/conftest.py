@@ -11,8 +11,7 @@ def release(package):
     return tuple(int(part) for part in pytest.importorskip(package).__version__.split(".")[:2])
 
 
-@pytest.fixture(scope="session")
-def in_triton():
+def triton_process(**variables):
     """Calls a function in a process of its own, since Triton reads TRITON_INTERPRET when it is first imported."""
     from interpreting import GPU, prepare
 
@@ -24,8 +23,24 @@ def in_triton():
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TRITON_INTERPRET", "0" if GPU else "1")
             patch.setenv("OMP_NUM_THREADS", "1")
+            for name, value in variables.items():
+                patch.setenv(name, value)
             pool.submit(prepare).result()
         yield lambda function, *args, **options: pool.submit(function, *args, **options).result()
+
+
+@pytest.fixture(scope="session")
+def in_triton():
+    yield from triton_process()
+
+
+@pytest.fixture(scope="session")
+def without_tf32(in_triton):
+    """Like `in_triton`, but a GPU multiplies FP32 as exactly as the interpreter does."""
+    if torch.cuda.is_available():
+        yield from triton_process(TRITON_F32_DEFAULT="ieee", NVIDIA_TF32_OVERRIDE="0")
+    else:
+        yield in_triton
 
 
 @pytest.fixture

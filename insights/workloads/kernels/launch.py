@@ -92,6 +92,11 @@ class Launcher:
             return False
         return triton.compiler.make_backend(triton.runtime.driver.active.get_current_target()).binary_ext == "cubin"
 
+    @property
+    def has_large_tiles(self) -> bool:
+        """Whether the kernels with the largest tiles can run: in half precision, on a GPU like the H100."""
+        return self.copies_tiles and self.limits.item_bytes == 2 and self.limits.shared_bytes >= 200_000
+
     def options(self) -> dict[str, object]:
         return {"EARLY": self.early, "launch_pdl": True} if self.early else {"EARLY": False}
 

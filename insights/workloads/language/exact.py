@@ -29,8 +29,9 @@ class ExactPart:
         return self.weights.vector(self.prefix + name, size).double()
 
     def norm(self, rows: Tensor, gain: str) -> Tensor:
-        scales = (rows.square().mean(-1, keepdim=True) + self.shape.epsilon).rsqrt()
-        return rows * scales * self.vector(gain, rows.shape[-1])
+        """It makes one copy of the rows, which are many in a check of LoRA."""
+        squares = torch.linalg.vector_norm(rows, dim=-1, keepdim=True).square() / rows.shape[-1]
+        return (rows * (squares + self.shape.epsilon).rsqrt()).mul_(self.vector(gain, rows.shape[-1]))
 
     def times(self, rows: Tensor, name: str) -> Tensor:
         """One linear layer, with its bias. Override it to add adapters."""

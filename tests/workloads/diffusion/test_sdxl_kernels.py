@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from interpreting import BF16, DEVICE, EARLY, error, peak
+from interpreting import BF16, DEVICE, EARLY, GPU, error, peak
 from msgspec.structs import replace
 from small_unet import CASE, SMALL, built
 from torch import nn
@@ -93,6 +93,25 @@ def test_layer_norm_geglu_and_additions_match_at_odd_sizes(in_triton, dtype, tol
 
 
 @torch.no_grad()
+def gated_error(dtype, rows, width, hidden):
+    from insights.workloads.diffusion.kernels import gated
+
+    launch = launcher(dtype)
+    launch.copies_tiles |= not GPU  # the interpreter imitates the copy engine
+    widen, x = nn.Linear(width, 2 * hidden).to(DEVICE, dtype), 2 * noise(dtype, rows, width)
+    value, gate = exact(widen)(exact(x)).chunk(2, 1)
+    return error(gated.product(launch, widen, x), value * functional.gelu(gate)) if gated.fits(launch, widen) else None
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), TYPES[1:])
+@pytest.mark.parametrize(("rows", "width", "hidden"), [(3, 8, 8), (1155, 72, 2056 if GPU else 136)])
+def test_the_product_with_geglu_matches_at_odd_sizes(in_triton, dtype, tolerance, rows, width, hidden):
+    if (found := in_triton(gated_error, dtype, rows, width, hidden)) is None and GPU:
+        pytest.skip("this GPU has no room for it")
+    assert found < tolerance
+
+
+@torch.no_grad()
 def step_errors():
     """Of two steps on other inputs."""
     from insights.workloads.diffusion.kernels.blocks import fuse
@@ -114,12 +133,13 @@ def test_peak_runs_on_the_kernels_and_passes_the_check(in_triton):
     assert (result.settings.kernels, result.settings.compiled, result.settings.channels_last) == (True, False, True)
 
 
-def without_gelu(launch, x):
-    return torch.mul(*x.chunk(2, 1))
+def without_gelu(blocks, widen, x):
+    return torch.mul(*widen(x).chunk(2, 1))
 
 
 def test_a_wrong_kernel_gets_no_figure_and_the_card_is_not_blamed(in_triton):
-    result = in_triton(peak, TINY, [("insights.workloads.diffusion.kernels.tokens.geglu", without_gelu)], **CASE)
+    wrong = [("insights.workloads.diffusion.kernels.blocks.FusedBlocks._hidden", without_gelu)]
+    result = in_triton(peak, TINY, wrong, **CASE)
     assert result.cause == "check" and "worst layer" in result.error and "--tier base" in result.error
 
 

@@ -16,8 +16,9 @@ from insights.workloads.network.network import Network
 from insights.workloads.network.step import LOSS_SCALE, Step
 from insights.workloads.vision.kernels import structure
 
+EXACT_VALUES, EXACT_GRADIENTS = 2e-5, 2e-4
 # On a GPU, FP32 products are TF32, and a few flipped ReLUs dominate the gradients' error.
-VALUES, GRADIENTS = (3e-3, 0.15) if GPU else (2e-5, 2e-4)
+VALUES, GRADIENTS = (3e-3, 0.15) if GPU else (EXACT_VALUES, EXACT_GRADIENTS)
 
 
 def fuse(model, dtype):
@@ -202,11 +203,10 @@ def test_variance_stays_accurate_when_the_mean_is_a_thousand_spreads(in_triton, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("batch", "size", "steps"), [(1, (6, 6), 2), (5, (7, 5), 1)])
-def test_steps_match_pytorch_at_odd_sizes_while_the_weights_change(in_triton, batch, size, steps):
-    logits, gradients, buffers = in_triton(step_errors, batch, size, steps=steps)
-    assert logits < VALUES
-    assert gradients < GRADIENTS
-    assert buffers < VALUES
+def test_steps_match_pytorch_at_odd_sizes_while_the_weights_change(without_tf32, batch, size, steps):
+    logits, gradients, buffers = without_tf32(step_errors, batch, size, steps=steps)
+    assert max(logits, buffers) < EXACT_VALUES
+    assert gradients < EXACT_GRADIENTS
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from insights.workloads.diffusion import unet
-from insights.workloads.diffusion.kernels import images, tokens
+from insights.workloads.diffusion.kernels import gated, images, tokens
 from insights.workloads.diffusion.kernels.images import as_image, as_tokens
 from insights.workloads.kernels.launch import Launcher
 
@@ -75,9 +75,14 @@ class FusedBlocks:
         normalised = tokens.layer_norm(launch, block.text_norm, stream, second)
         third = block.to_text(normalised, self._text(block.key_value, text))
         normalised = tokens.layer_norm(launch, block.feed_norm, second, third, block.narrow.bias)
-        hidden = tokens.geglu(launch, block.widen(normalised).flatten(0, 1))
+        hidden = self._hidden(block.widen, normalised.flatten(0, 1))
         third.view(len(hidden), -1).addmm_(hidden, block.narrow.weight.T)
         return third
+
+    def _hidden(self, widen: nn.Linear, x: Tensor) -> Tensor:
+        if gated.fits(self.launch, widen):
+            return gated.product(self.launch, widen, x)
+        return tokens.geglu(self.launch, widen(x))
 
 
 def fuse(model: unet.UNet, inputs: unet.Inputs, *, early: bool) -> FusedBlocks:

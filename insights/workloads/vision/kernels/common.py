@@ -11,13 +11,8 @@ Size = tuple[int, int]  # an image's height and width
 # Per-channel sums are FP64 arrays [COPIES, 2, channels] that programs add to atomically, so that no launch is needed
 # to finish a reduction. The copies spread the contention.
 COPIES = tl.constexpr(4)
-# The interpreter multiplies FP32 exactly, which lets the tests check the algebra to FP32 accuracy.
-_TRUNCATING_PRODUCTS = tl.constexpr(not triton.knobs.runtime.interpret)
-
-
-def has_room(launch: Launcher) -> bool:
-    """Whether the kernels with the largest tiles can run: in half precision, on a GPU like the H100."""
-    return launch.copies_tiles and launch.limits.item_bytes == 2 and launch.limits.shared_bytes >= 200_000
+# Either setting multiplies FP32 exactly, which lets the tests check the algebra to FP32 accuracy.
+_TRUNCATING_PRODUCTS = tl.constexpr(not triton.knobs.runtime.interpret and triton.knobs.language.fp32_default != "ieee")
 
 
 def new_sums(launch: Launcher, channels: int) -> torch.Tensor:

@@ -11,7 +11,7 @@ from insights.workloads.kernels import tiles
 from insights.workloads.kernels.launch import Launcher, at, wait
 from insights.workloads.kernels.products import read, tiled, write
 
-from .common import Size, add_sum, add_tile_moments, has_room, new_sums
+from .common import Size, add_sum, add_tile_moments, new_sums
 from .conv import bits_at, masked, new_bits, read_skip, write_relu
 from .fold import Folded
 
@@ -64,7 +64,7 @@ def _squeeze_backward_outer(
 
 def suits(launch: Launcher, *widths: int) -> bool:
     """Whether these kernels take products with such narrow sides."""
-    return has_room(launch) and all(width in (16, 32, 64, 128) for width in widths)
+    return launch.has_large_tiles and all(width in (16, 32, 64, 128) for width in widths)
 
 
 def expand_squeeze(

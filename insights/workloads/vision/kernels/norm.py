@@ -18,7 +18,6 @@ from .common import (
     Size,
     add_moments,
     add_sum,
-    has_room,
     new_sums,
     operand,
     read_sum,
@@ -218,7 +217,7 @@ def normalise(launch: Launcher, y: Tensor, sums: Tensor, norm: nn.BatchNorm2d) -
 
 def normalise_centred(launch: Launcher, y: Tensor, sums: Tensor, norm: nn.BatchNorm2d) -> tuple[Centred, Tensor]:
     out, channels = _blank(launch, *y.shape), y.shape[1]
-    if has_room(launch) and channels in (16, 32, 64):  # then a program has every channel
+    if launch.has_large_tiles and channels in (16, 32, 64):  # then a program has every channel
         out = out._replace(gram=launch.zeros(channels, channels, dtype=torch.float32))
     return out, _apply(launch, y, sums, norm, *out)
 

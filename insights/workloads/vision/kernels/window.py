@@ -14,7 +14,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from insights.workloads.kernels import tiles
 from insights.workloads.kernels.launch import Launcher, at, wait
 
-from .common import Size, add_tile_moments, has_room, new_sums, read_table
+from .common import Size, add_tile_moments, new_sums, read_table
 from .norm import add_gradient_sums
 
 LEAST_USE = 0.75  # of the processors, and of a box's images. Below it, the library's smaller tiles do better
@@ -131,7 +131,8 @@ def suits(launch: Launcher, layer: nn.Conv2d, batch: int, size: Size) -> bool:
     """Whether these kernels take the layer, for so many images of this size."""
     usual = (layer.kernel_size, layer.padding, layer.dilation) == ((3, 3), (1, 1), (1, 1))
     whole = layer.stride == (1, 1) or (layer.stride == (2, 2) and size[0] % 2 == size[1] % 2 == 0)
-    if not (has_room(launch) and usual and whole and layer.weight.is_contiguous(memory_format=torch.channels_last)):
+    channels_last = layer.weight.is_contiguous(memory_format=torch.channels_last)
+    if not (launch.has_large_tiles and usual and whole and channels_last):
         return False
     tile = tiles.choose("window", launch.limits, layer.out_channels, layer.in_channels)
     boxes = _Boxes(layer, batch * size[0] * size[1], size, tile.m)
