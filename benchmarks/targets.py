@@ -5,6 +5,7 @@ python benchmarks/targets.py score base peak peak_more models batches heat data 
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -17,6 +18,7 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 HEADLINE = "-mt resnet50 -bs 256 -dt FP16"
 RECIPE = "--tuned --compile reduce-overhead"
+BARE_SECONDS = 3.0  # for which each bare loop measures
 TIMM = "vgg16 resnet50 tf_efficientnetv2_b0 swin_base_patch4_window7_224 efficientvit_m4"
 DECODE = "--graph --compile max-autotune-no-cudagraphs"
 WEIGHTS = {"bf16": "", "fp8": "--weights fp8", "int4": "--weights int4"}
@@ -123,14 +125,17 @@ def score(bench: Bench) -> None:
 
 
 def peak(bench: Bench) -> None:
+    """The two sides measure for different lengths of time, so their start-up leaves that out. Ours has its check."""
     importing = bench.importing()
     for name, (flags, recipe) in bench.chosen(AIMS).items():
         with tempfile.TemporaryDirectory() as empty:
-            ours = bench.speed(f"peak-{name}-0", f"{flags} --tier peak", TRITON_CACHE_DIR=f"{empty}/ours")
-            cold = bench.seconds - importing
+            (first,) = bench.run(f"peak-{name}-0", f"{flags} --tier peak", TRITON_CACHE_DIR=f"{empty}/ours")
+            ours, timed = first["rate"] or math.nan, sum(block["seconds"] for block in first["blocks"])
+            cold = bench.seconds - importing - timed
             caches = {"TRITON_CACHE_DIR": f"{empty}/triton", "TORCHINDUCTOR_CACHE_DIR": f"{empty}/inductor"}
             ratio(f"{name}: peak and the stock recipe", ours, bench.bare(recipe, **caches)[0])
-            ratio("their seconds from an empty cache, beyond importing", cold, bench.seconds - importing)
+            theirs = bench.seconds - importing - BARE_SECONDS
+            ratio("their seconds from an empty cache, beyond importing and measuring", cold, theirs)
         spread("five runs of peak", [ours, *bench.five(f"peak-{name}", f"{flags} --tier peak", first=1)])
 
 

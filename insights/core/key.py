@@ -1,5 +1,6 @@
 """Whether two results are the same work. Everything that sets one result beside another asks here."""
 
+import re
 from typing import Any, NamedTuple
 
 from insights.core.parameters import NONE
@@ -95,6 +96,11 @@ class Key(NamedTuple):
     def work(self) -> "Key":
         fields: tuple[Any, ...] = self[: self._fields.index("batch")]
         return Key(*fields)
+
+    @property
+    def kernels_age(self) -> tuple[int, ...]:
+        """Sorts the latest release of our kernels first, and work without them last."""
+        return (*(-int(part) for part in re.findall(r"\d{1,9}", self.kernels_release or "")), 1)
 
     def differences(self, other: "Key") -> dict[str, tuple[Any, Any]]:
         """Where both are known and differ, the most telling first."""

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from insights import workloads
 from insights.catalogue import ratings, submissions
+from insights.core.key import Key
 from insights.core.result import Result
 from insights.workloads.language.shape import GENERATED
 from insights.workloads.language.sizing.work import SIXTEEN_BITS, Work
@@ -28,12 +29,16 @@ def verified_speeds(work: Work) -> dict[str, tuple[float, str]]:
     """By the catalogue's name of a device: the median over machines, and its tier.
 
     That is `base` wherever it was run, or one card's tuned figure would stand beside another's stock one.
+    In `peak` it is of our latest kernels.
     """
     if work.is_gguf or work.model.name not in workloads.latest():
         return {}
     figures = defaultdict(list)
     for run, result in submissions.verified():
         if result.rate and is_same_work(result, work) and (device := ratings.rating(result.devices[0])):
-            figures[device.name, result.tier].append((submissions.machine_of(run, result), result.rate))
-    base_last = sorted(figures, key=lambda key: key[1] == "base")
-    return {name: (statistics.median(submissions.votes(figures[name, tier])), tier) for name, tier in base_last}
+            kind = result.tier != "base", Key.of(result).kernels_age, result.tier, device.name
+            figures[kind].append((submissions.machine_of(run, result), result.rate))
+    speeds: dict[str, tuple[float, str]] = {}
+    for (*_, tier, name), rates in sorted(figures.items()):
+        speeds.setdefault(name, (statistics.median(submissions.votes(rates)), tier))
+    return speeds

@@ -99,7 +99,7 @@ class Board:
 
     def __init__(self, accepted: Sequence[Accepted]) -> None:
         self._reports: defaultdict[Hashable, list[tuple[Entry, Report]]] = defaultdict(list)
-        self._first: dict[Hashable, Standing] = {}
+        self._first: dict[Hashable, tuple[Standing, Key]] = {}
         self._published: list[Standing] = []
         self.columns: dict[str, Column] = {}  # by card
         self.notes: dict[Entry, str] = {}
@@ -153,17 +153,17 @@ class Board:
             standing = replace(standing, host_limited=True) if result.host_limited else standing
             # In base, an eager step that its host kept up with is as good as a replayed one.
             row = (standing, work.without("graph", "host_limited"), device.backend)
-            self._first[row] = standing
+            self._first[row] = standing, work
             self._reports[row].append((measured, own))
 
     def standings(self) -> list[Standing]:
         """With the published rows among them; by workload, tier and precision, then from the fastest."""
-        rows = [_with_medians(self._first[row], reports) for row, reports in self._reports.items()]
-        rows += self._published
-        taken = set()
-        for position, row in sorted(enumerate(rows), key=lambda pair: _preference(pair[1])):
+        found = [(_with_medians(first, self._reports[row]), key) for row, (first, key) in self._first.items()]
+        found += ((row, Key()) for row in self._published)
+        rows, taken = [], set()
+        for row, _ in sorted(found, key=lambda pair: _preference(*pair)):
             place = (row.ranking, row.dtype, row.card)
-            rows[position] = replace(row, ranked=row.eligible and place not in taken)
+            rows.append(replace(row, ranked=row.eligible and place not in taken))
             if row.eligible:
                 taken.add(place)
         order = {name: place for place, name in enumerate((*workloads.tiers(), *PRECISIONS, *workloads.latest()))}
@@ -173,12 +173,13 @@ class Board:
         )
 
 
-def _preference(row: Standing) -> tuple[float, ...]:
-    """The batch rule: the workload's usual batch, or else the nearest to it. Then the most machines."""
+def _preference(row: Standing, key: Key) -> tuple[float, ...]:
+    """The workload's usual batch, or else the nearest to it. Then our latest kernels, and the most machines."""
     if row.job == jobs.SERVING:  # the users are as many as the latency target allows
         return "host_limited" in row.marks, -row.rate
     usual = workloads.SPECS[row.model, row.version].usual_batch(row.mode, on_host=False)
-    return KINDS.index(row.kind), abs(math.log2((row.batch or 1) / usual)), -len(row.votes), -row.rate
+    away = abs(math.log2((row.batch or 1) / usual))
+    return KINDS.index(row.kind), away, *key.kernels_age, -len(row.votes), -row.rate
 
 
 def variant_of(key: Key) -> str:

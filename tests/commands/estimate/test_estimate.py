@@ -216,6 +216,16 @@ def test_only_a_verified_run_of_the_same_work_is_shown_beside_it(monkeypatch, sa
     assert row("llama-1b", "h100 pcie").measured is row("llama-8b", "h100").measured is None
 
 
+def test_releases_of_our_kernels_are_not_averaged(monkeypatch):
+    card = replace(builders.device("NVIDIA H100 80GB HBM3"), memory_bytes=80 * GIB)
+    results = []
+    for speed, release in (700.0, "0.2.0"), (900.0, "0.3.0"), (710.0, "0.2.1"):
+        result = builders.tokens("llama-1b", "decode", speed, devices=(card,), tier="peak", insights=release)
+        results.append(replace(result, settings=replace(result.settings, kernels=True)))
+    monkeypatch.setattr(submissions, "verified", lambda: [(builders.run(each), each) for each in results])
+    assert row("llama-1b", "h100").measured == pytest.approx(900)
+
+
 def test_a_config_is_sized_as_it_is_published_and_only_its_text_model(tmp_path):
     fields = {"text_config": models.popular()["llama-8b"], "quantization_config": {"quant_method": "awq", "bits": 4}}
     found = insights.estimate(saved(tmp_path, fields), "rtx 3090")

@@ -58,6 +58,14 @@ def test_a_ranking_has_one_row_a_device_at_the_usual_batch(capsys):
     assert "Card 20GB" in screen and "Card 10GB" in screen and "50,010" in screen and "90,020" not in screen
 
 
+def test_a_ranking_takes_our_latest_kernels_however_many_machines_ran_earlier_ones(verified):
+    fused = replace(result().settings, kernels=True)
+    for host, (speed, release) in enumerate([(5001, "0.9.0"), (5002, "0.9.0"), (4003, "0.10.0")]):
+        submit(result(speed, tier="peak", settings=fused, insights=release), cpu=f"Host {host}")
+    submit(peak(6004))
+    assert [round(row["score"]) for row in verified() if row["ranked"]] == [40030]
+
+
 def test_one_machine_has_one_vote_even_after_a_reboot(verified):
     for boot in range(4):
         submit(result(1000 + boot), ram_bytes=32 * 2**30 - 4096 * boot)
