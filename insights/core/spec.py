@@ -34,11 +34,11 @@ class Tier(Struct, frozen=True, kw_only=True):
     summary: str
     tuned: bool = False  # it may use a compiler and our own kernels
     plain: bool = False  # a simple script's loop: no warm-up, graph or fused optimiser, and the vendor's default FP32
-    between_runs_percent: float | None = None  # the widest gap seen between separate scores of one card
+    between_runs_percent: float | None = None  # the widest gap seen between separate runs of one card
 
 
 BASE = Tier(name="base", summary="stock PyTorch, without a compiler", between_runs_percent=0.6)
-PEAK = Tier(name="peak", summary="tuned with torch.compile or our own kernels", tuned=True, between_runs_percent=1.0)
+PEAK = Tier(name="peak", summary="tuned with torch.compile or our own kernels", tuned=True, between_runs_percent=1.6)
 
 
 class Spec(Struct, frozen=True, kw_only=True):

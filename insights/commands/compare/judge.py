@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from insights.commands.compare.entries import WIDE_PERCENT, Column, Entry
 from insights.commands.compare.labels import case_name
-from insights.commands.compare.matching import Match
+from insights.commands.compare.matching import Match, least_noise
 from insights.commands.compare.table import SpeedTable, tabulate
 from insights.core.finding import Code, Finding
 from insights.core.key import Key
@@ -17,7 +17,7 @@ from insights.judges.readings import SHARED
 from insights.result_file import SavedRun
 from insights.workloads.labels import describe
 
-NARROW_PERCENT = 1.0  # separate runs of a sound card differ by this much, so such noise never blocks a verdict
+NARROW_PERCENT = 1.0  # steady runs are this noisy, or as their tier's least, so that never blocks a verdict
 
 SLOWER = Code("slower", "degraded", "{device} is {percent:.1f}% slower on {case}.")
 FAILED = Code("case-failed", "degraded", "{device} failed {case} ({cause}).")
@@ -134,7 +134,7 @@ def _speed(match: Match, device: Column, tolerance: float) -> Iterator[Finding]:
     (entry, baseline), speedup, noise = match.sides, match.speedup, match.noise or 0
     names = {"device": device.name, "case": case_name(entry.key)}
     loss = round(100 * (1 - speedup), 6)
-    is_wide = noise > min(WIDE_PERCENT, max(tolerance, NARROW_PERCENT))
+    is_wide = noise > min(WIDE_PERCENT, max(tolerance, NARROW_PERCENT, least_noise(match.tier)))
     if match.approximate:
         yield APPROXIMATE(**names)
     elif is_wide and abs(loss - tolerance) < noise:

@@ -77,9 +77,8 @@ class Match:
         known = [entry.interval_percent for entry in self.sides if entry.interval_percent is not None]
         if not known or self.approximate:
             return None
-        # An interval says nothing of the next run's clocks, so none is trusted below what separate runs differ by.
-        least = workloads.tiers().get(str(self.tier), BASE).between_runs_percent or BASE.between_runs_percent or 0
-        return max(math.hypot(*known), least)
+        # An interval says nothing of the next run's clocks, so none is trusted below the least noise.
+        return max(math.hypot(*known), least_noise(self.tier))
 
     @property
     def within_noise(self) -> bool | None:
@@ -112,6 +111,11 @@ class Shortlist:
 
     def nearest(self, entry: Entry) -> Entry | None:
         return min(self._namesakes(entry) or self._one_of_each, key=lambda other: distance(entry, other), default=None)
+
+
+def least_noise(tier: str | None) -> float:
+    """How far separate runs of one card differ, in percent."""
+    return workloads.tiers().get(str(tier), BASE).between_runs_percent or BASE.between_runs_percent or 0
 
 
 def distance(entry: Entry, other: Entry) -> tuple[bool, ...]:

@@ -9,7 +9,6 @@ from collections.abc import Hashable, Iterable
 
 from msgspec import Struct
 
-from insights import workloads
 from insights.commands.compare import jobs, matching, sentences
 from insights.commands.compare.entries import WIDE_PERCENT, Column, Entry
 from insights.commands.compare.options import TIERS
@@ -17,7 +16,6 @@ from insights.commands.leaderboard import tabs
 from insights.commands.leaderboard.ranking import Board, variant_of
 from insights.core.key import Key
 from insights.core.parameters import NONE
-from insights.core.spec import BASE
 from insights.workloads.labels import setup_words
 
 MOST_REMARKS = 3  # of one figure
@@ -119,7 +117,6 @@ def _remarks(entries: Iterable[Entry], notes: dict[Entry, str]) -> defaultdict[K
 def _kind(entry: Entry) -> dict[str, object]:
     key = entry.key
     size = None if key.version else f"{key.input}, {key.classes} classes"
-    least_noise = workloads.tiers().get(str(key.tier), BASE).between_runs_percent or BASE.between_runs_percent
     return {
         "model": key.model,
         "workload": tabs.title(key.model or "", key.mode or "", variant_of(key) if key.version else ""),
@@ -130,5 +127,5 @@ def _kind(entry: Entry) -> dict[str, object]:
         "arithmetic": key.arithmetic,
         "unit": "score" if entry.score else f"{entry.noun}/s",
         "origin": "published" if entry.source else "approximate" if entry.approximate else "exact",
-        "least_noise": least_noise,
+        "least_noise": matching.least_noise(key.tier),
     }

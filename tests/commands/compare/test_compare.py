@@ -188,7 +188,7 @@ def test_a_ratio_that_depends_on_the_hosts_says_so_and_names_them(compare, chang
 
 @pytest.mark.parametrize(("tier", "within"), [("base", False), ("peak", True)])
 def test_a_gap_that_separate_runs_of_the_tier_show_is_no_difference(compare, tier, within):
-    files = [saved(f"{s}.json", on(f"GPU {s}", s, tier=tier, blocks=blocks(s, wobble=0.0001))) for s in (1000, 1009)]
+    files = [saved(f"{s}.json", on(f"GPU {s}", s, tier=tier, blocks=blocks(s, wobble=0.0001))) for s in (1000, 1014)]
     assert [row["within_noise"] for row in compare(*files)["rows"]] == [None, within]
 
 

@@ -140,6 +140,12 @@ def test_noise_blocks_a_verdict_only_where_it_reaches_across_the_limit(judge, sp
     assert judge(run(HALF), run(result(blocks=blocks(speed, wobble=wobble))), tolerance=tolerance)[0] == outcome
 
 
+@pytest.mark.parametrize(("speed", "outcome"), [(1000, "pass"), (980, "fail")])
+def test_steady_peak_runs_are_judged_at_a_tolerance_below_their_least_noise(judge, speed, outcome):
+    sides = (run(result(tier="peak", blocks=blocks(each, wobble=0.0001))) for each in (1000, speed))
+    assert judge(*sides, tolerance=1)[0] == outcome
+
+
 def test_two_searches_for_the_fastest_batch_may_end_at_different_ones(judge):
     searches = (run(result(batch=batch, batch_trials=(BatchTrial(batch=batch),))) for batch in (256, 512))
     assert judge(*searches) == ("pass", [])

@@ -87,7 +87,7 @@ def test_a_sweep_names_the_smallest_batch_near_the_best():
     assert [sweep.enough for sweep in matrix.sweeps(results)] == [64]
 
 
-@pytest.mark.parametrize(("tier", "stated"), [("base", ["0.6"]), ("peak", ["1"]), ("classic", [])])
+@pytest.mark.parametrize(("tier", "stated"), [("base", ["0.6"]), ("peak", ["1.6"]), ("classic", [])])
 def test_a_score_says_how_far_separate_runs_differ_where_that_was_measured(tier, stated):
     text = " ".join(shown(builders.result(tier=tier)).replace("\u2502", "").split())
     assert re.findall(r"differ by up to (\S+)%", text) == stated
