@@ -90,6 +90,14 @@ def noun(name: str) -> str:
     return SETUP.get(name) or (parameter and parameter.noun) or name
 
 
+def tuned_with(key: Key) -> str:
+    """Whose code ran in a tuned tier. In any other, nothing."""
+    if not workloads.named(key.model or "").tier(key.tier or "").tuned:
+        return ""
+    kernels = f"our kernels of {key.kernels_release}" if key.kernels_release else "our kernels"
+    return kernels if key.kernels else "torch.compile" if key.compiled else "not compiled"
+
+
 def setup_words(key: Key) -> list[str]:
     """What sets it apart from the other set-ups that its tier allows at this batch."""
     spec = workloads.named(key.model or "")
@@ -101,8 +109,7 @@ def setup_words(key: Key) -> list[str]:
     elif key.host_limited is None and key.tier == BASE.name:
         words.append("perhaps host-limited")
     if tier.tuned:
-        kernels = f"our kernels of {key.kernels_release}" if key.kernels_release else "our kernels"
-        words.append(kernels if key.kernels else "torch.compile" if key.compiled else "not compiled")
+        words.append(tuned_with(key))
         if not key.graph:
             words.append("no graph replay")
         if spec.convolutional and not key.channels_last:

@@ -19,7 +19,7 @@ from insights.core.key import Key
 from insights.core.result import Result
 from insights.core.text import count
 from insights.result_file import Submission
-from insights.workloads.labels import choice_words, setup_words
+from insights.workloads.labels import choice_words, setup_words, tuned_with
 
 KINDS = ("exact", "published", "approximate")  # a ranking takes the first that a device has
 
@@ -63,6 +63,7 @@ class Standing(Struct, frozen=True, gc=False):
     batch: int | None
     setup: str  # whatever else sets it apart from the device's other standings
     platform: str
+    tuned_with: str = ""  # in `peak`, where it can count for more than the device
     card: str = ""  # one name for all spellings of the device
     memory_gb: float | None = None
     kind: str = "published"
@@ -206,6 +207,7 @@ def _standing(device: str, vendor: str, architecture: str | None, key: Key, setu
         batch=key.batch,
         setup=setup,
         platform=platform,
+        tuned_with=tuned_with(key),
     )
 
 

@@ -52,10 +52,11 @@ def ranking(standings: Sequence[Standing], top: int) -> Iterator[Part]:
     shown: list[Standing] = []
     for (name, dtype), rows in rankings(standings).items():
         shown += rows[:top]
+        is_mixed = len({row.tuned_with for row in rows[:top]}) > 1
         cells = [
             [
                 str(rank),
-                row.card + _doubts(row) + " *" * _reduced(row),
+                row.card + f", {row.tuned_with}" * is_mixed + _doubts(row) + " *" * _reduced(row),
                 figure(row.score or row.rate),
                 str(row.batch),
                 figure(row.per_joule),

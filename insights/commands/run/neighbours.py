@@ -11,7 +11,7 @@ from insights.catalogue.published import Figure
 from insights.core.key import Key
 from insights.core.parameters import NONE
 from insights.core.result import Result, Run
-from insights.workloads.labels import setup_words
+from insights.workloads.labels import setup_words, tuned_with
 
 NEAREST = 5
 
@@ -64,12 +64,17 @@ def among_verified(result: Result) -> Placing | None:
     """The bundled submissions of the same work: the median of each device and set-up."""
     ours, scores = result.score or result.rate or 0, defaultdict(list)
     for run, other in _same_work(result):
-        row = f"{other.device_name}, batch {other.batch}", ", ".join(setup_words(Key.of(other)))
+        key = Key.of(other)
+        is_unlike = tuned_with(key) != tuned_with(Key.of(result))
+        row = f"{other.device_name}, batch {other.batch}", ", ".join(setup_words(key)), is_unlike
         scores[row].append((submissions.machine_of(run, other), other.score or other.rate or 0))
-    setups = Counter(name for name, _ in scores)
+    setups = Counter(name for name, *_ in scores)
     others = [
-        (f"{name}, {setup}" if setup and setups[name] > 1 else name, statistics.median(submissions.votes(values)))
-        for (name, setup), values in scores.items()
+        (
+            f"{name}, {setup}" if setup and (is_unlike or setups[name] > 1) else name,
+            statistics.median(submissions.votes(values)),
+        )
+        for (name, setup, is_unlike), values in scores.items()
     ]
     return Placing(ours, False, _nearest(ours, others)) if others else None
 

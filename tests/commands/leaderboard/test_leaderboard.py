@@ -66,6 +66,16 @@ def test_a_ranking_takes_our_latest_kernels_however_many_machines_ran_earlier_on
     assert [round(row["score"]) for row in verified() if row["ranked"]] == [40030]
 
 
+@pytest.mark.parametrize(("release", "named"), [("0.3.0", 0), ("0.2.0", 2)])
+def test_a_ranking_names_the_kernels_where_its_rows_ran_different_ones(capsys, release, named):
+    fused = replace(result().settings, kernels=True)
+    submit(result(5001, tier="peak", settings=fused, insights="0.3.0"))
+    submit(result(4002, tier="peak", settings=fused, insights=release, devices=(device("Other"),)))
+    capsys.readouterr()
+    assert main(["leaderboard", "in"]) == 0
+    assert capsys.readouterr().out.count("our kernels of 0.") == named
+
+
 def test_one_machine_has_one_vote_even_after_a_reboot(verified):
     for boot in range(4):
         submit(result(1000 + boot), ram_bytes=32 * 2**30 - 4096 * boot)

@@ -94,6 +94,10 @@ def test_search_ignores_spacing_takes_several_names_and_leads_to_other_views(vis
     expect(page.get_by_role("status")).to_contain_text("No results yet. To be the first, measure with -mt gpt2")
 
 
+def test_a_peak_row_says_whose_code_ran(visit, real):
+    expect(visit(real, "#peak/FP16").locator(".entry", has_text=H100)).to_contain_text("our kernels of 0.")
+
+
 def test_the_page_filters_and_sorts_and_keeps_names_as_text(visit, site):
     page = visit(site, "#base/FP16")
     assert names(page) == ["Fast", HOSTILE, "Frugal"]

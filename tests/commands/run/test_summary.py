@@ -62,6 +62,12 @@ def test_prefill_and_decoding_are_explained(show):
     assert "reading the prompt" in screen and "one token at a time" in screen
 
 
+def test_a_neighbour_that_ran_other_code_says_so(show):
+    compiled = replace(builders.result().settings, compiled=True)
+    screen = words(show(builders.run(builders.result(32_000, tier="peak", settings=compiled))))
+    assert "NVIDIA H200, batch 256, our" in screen
+
+
 def test_a_new_device_is_told_to_submit_and_that_works(show):
     command = advised(show(builders.run()))
     assert command == ["submit", "my run.json"] and main([*command, "--dry-run"]) == 0

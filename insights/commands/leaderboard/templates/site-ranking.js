@@ -76,7 +76,7 @@ function entry(row, top) {
   const box = element("input", { type: "checkbox", "aria-label": `Compare ${owner.name}`, onchange: () => toggle(owner) });
   box.checked = picked;
   const memory = owner.memory && !/\dGB/.test(owner.name) && `${owner.memory} GB`;
-  const about = dotted(owner.vendor, owner.architecture, memory, isReduced(row) && "TF32 convolutions", latencyOf(row), row.note);
+  const about = dotted(owner.vendor, owner.architecture, memory, row.tuned_with, isReduced(row) && "TF32 convolutions", latencyOf(row), row.note);
   const machines = row.votes.length && small(counted(row.votes.length, "machine"));
   return element(
     "tr",
