@@ -21,6 +21,7 @@ RECIPE = "--tuned --compile reduce-overhead"
 BARE_SECONDS = 3.0  # for which each bare loop measures
 TIMM = "vgg16 resnet50 tf_efficientnetv2_b0 swin_base_patch4_window7_224 efficientvit_m4"
 DECODE = "--graph --compile max-autotune-no-cudagraphs"
+PROMPTS = "--graph --compile default"
 WEIGHTS = {"bf16": "", "fp8": "--weights fp8", "int4": "--weights int4"}
 SERVING = "--mode serve --concurrency 64 --new-tokens 1024"
 
@@ -52,13 +53,39 @@ AIMS = {
     **{
         f"8b-prefill-{name}": (
             f"-mt llama-8b --mode prefill --seq-len 1024 {WEIGHTS[name]}",
-            f"language prefill --shape 8b --prompt 1024 {WEIGHTS[name]} --graph --compile default",
+            f"language prefill --shape 8b --prompt 1024 {WEIGHTS[name]} {PROMPTS}",
         )
         for name in ("bf16", "fp8")
     },
     "serve": (f"-mt llama-8b {SERVING}", "language serve --shape 8b --new-tokens 1024 --graph --compile default"),
     "lora": ("-mt llama-8b --mode lora", "lora --graph --compile"),
     "sdxl": ("-mt sdxl", "diffusion --diffusers --graph --compile"),
+}
+MORE = {
+    **{
+        f"score-{ours.lower()}-{batch}": (f"-dt {ours} -bs {batch}", f"loop --dtype {theirs} --batch {batch} {RECIPE}")
+        for ours, theirs, batch in (("BF16", "bf16", 256), ("TF32", "fp32", 256), ("FP16", "fp16", 1024))
+    },
+    "timm": ("-mt timm:resnet18 -bs 256", "loop --model timm:resnet18 --dtype fp16 --tuned --compile default"),
+    **{
+        name: (f"-mt {name} -bs 256", f"loop --model {name} --dtype fp16 {RECIPE}")
+        for name in ("resnet101", "resnet152")
+    },
+    "1b-prefill": ("-mt llama-1b --mode prefill", f"language prefill {PROMPTS}"),
+    "1b-decode-8": ("-mt llama-1b --mode decode -bs 8", f"language decode --batch 8 {DECODE}"),
+    "8b-prefill-int4": (
+        "-mt llama-8b --mode prefill --seq-len 1024 --weights int4",
+        f"language prefill --shape 8b --prompt 1024 --weights int4 {PROMPTS}",
+    ),
+    **{
+        f"8b-{mode}-{name}-{batch}": (
+            f"-mt llama-8b --mode {mode} -bs {batch} {weights}",
+            f"language {mode} --shape 8b --batch {batch} {weights} {recipe}",
+        )
+        for mode, recipe in (("decode", DECODE), ("prefill", PROMPTS))
+        for batch in (8, 64)
+        for name, weights in WEIGHTS.items()
+    },
 }
 Record = dict[str, Any]
 
@@ -140,21 +167,8 @@ def peak(bench: Bench) -> None:
 
 
 def peak_more(bench: Bench) -> None:
-    for dtype, theirs, batch in (("BF16", "bf16", 256), ("TF32", "fp32", 256), ("FP16", "fp16", 1024)):
-        ours = bench.speed(f"peak-{dtype}-{batch}", f"--tier peak -dt {dtype} -bs {batch}")
-        ratio(f"{dtype} at {batch}", ours, bench.bare(f"loop --dtype {theirs} --batch {batch} {RECIPE}")[0])
-    ours = bench.speed("peak-timm", "--tier peak -mt timm:resnet18 -bs 256")
-    ratio("timm:resnet18", ours, bench.bare("loop --model timm:resnet18 --dtype fp16 --tuned --compile default")[0])
-    for name in ("resnet101", "resnet152"):
-        ours = bench.speed(f"peak-{name}", f"--tier peak -mt {name} -bs 256")
-        ratio(name, ours, bench.bare(f"loop --model {name} --dtype fp16 {RECIPE}")[0])
-    cases = [("1b", "prefill", 1, ""), ("1b", "decode", 8, "")]
-    cases += [("8b", "decode", batch, weights) for batch in (8, 64) for weights in WEIGHTS.values()]
-    for number, (shape, mode, batch, weights) in enumerate(cases):
-        flags = f"-mt llama-{shape} --mode {mode} -bs {batch} {weights}"
-        recipe = DECODE if mode == "decode" else "--graph --compile default"
-        theirs = bench.bare(f"language {mode} --shape {shape} --batch {batch} {weights} {recipe}")[0]
-        ratio(flags, bench.speed(f"peak-llama-{number}", f"--tier peak {flags}"), theirs)
+    for name, (flags, recipe) in bench.chosen(MORE).items():
+        ratio(name, bench.speed(f"peak-{name}", f"{flags} --tier peak"), bench.bare(recipe)[0])
 
 
 def base(bench: Bench) -> None:
@@ -211,7 +225,8 @@ def main() -> None:
     parts = {part.__name__: part for part in (score, base, peak, peak_more, models, batches, heat, data)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--only", nargs="+", default=[], choices=PLAIN | AIMS, metavar="NAME", help="%(choices)s")
+    cases = PLAIN | AIMS | MORE
+    parser.add_argument("--only", nargs="+", default=[], choices=cases, metavar="NAME", help="%(choices)s")
     parser.add_argument("-o", "--output", type=Path, default=Path("results/targets"), help="for the result files")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
