@@ -14,6 +14,7 @@ from insights.commands.compare.matching import distance
 from insights.commands.compare.table import SpeedTable
 from insights.core.finding import Code, Finding
 from insights.core.options import program
+from insights.core.spec import BASE
 from insights.core.text import count
 from insights.workloads.language.sizing import models
 from insights.workloads.language.sizing.work import DECODE, PREFILL, SERVE
@@ -63,8 +64,9 @@ def explained(table: SpeedTable) -> Iterator[Finding]:
 
 
 def _ways_to_a_figure(table: SpeedTable) -> dict[str, str | None]:
-    """The commands that estimate and measure the work that was kept, if that is one workload."""
+    """The commands that estimate and measure the work that was kept, if that is one workload. `base` comes first."""
     kept = [entry for device in table.devices for entry in device.entries]
+    kept = [entry for entry in kept if entry.key.tier == BASE.name] or kept
     if len({entry.key.work for entry in kept}) != 1 or not kept[0].result:
         return {}
     entry = max(kept, key=lambda each: each.key.batch or 0)
