@@ -17,7 +17,7 @@ from insights.judges.readings import SHARED
 from insights.result_file import SavedRun
 from insights.workloads.labels import describe
 
-NARROW_PERCENT = 1.0  # steady runs are this noisy, or as their tier's least, so that never blocks a verdict
+NARROW_PERCENT = 1.0  # even steady runs are this noisy, so such noise never blocks a verdict
 
 SLOWER = Code("slower", "degraded", "{device} is {percent:.1f}% slower on {case}.")
 FAILED = Code("case-failed", "degraded", "{device} failed {case} ({cause}).")

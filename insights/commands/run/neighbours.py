@@ -63,19 +63,16 @@ def nearest_device(result: Result) -> str | None:
 def among_verified(result: Result) -> Placing | None:
     """The bundled submissions of the same work: the median of each device and set-up."""
     ours, scores = result.score or result.rate or 0, defaultdict(list)
+    our_code = tuned_with(Key.of(result))
     for run, other in _same_work(result):
         key = Key.of(other)
-        is_unlike = tuned_with(key) != tuned_with(Key.of(result))
-        row = f"{other.device_name}, batch {other.batch}", ", ".join(setup_words(key)), is_unlike
+        row = f"{other.device_name}, batch {other.batch}", ", ".join(setup_words(key)), tuned_with(key)
         scores[row].append((submissions.machine_of(run, other), other.score or other.rate or 0))
     setups = Counter(name for name, *_ in scores)
-    others = [
-        (
-            f"{name}, {setup}" if setup and (is_unlike or setups[name] > 1) else name,
-            statistics.median(submissions.votes(values)),
-        )
-        for (name, setup, is_unlike), values in scores.items()
-    ]
+    others = []
+    for (name, setup, code), values in scores.items():
+        needs_setup = setup and (setups[name] > 1 or code != our_code)
+        others.append((f"{name}, {setup}" if needs_setup else name, statistics.median(submissions.votes(values))))
     return Placing(ours, False, _nearest(ours, others)) if others else None
 
 

@@ -186,9 +186,11 @@ def test_a_ratio_that_depends_on_the_hosts_says_so_and_names_them(compare, chang
     assert ("compares the CPUs" in str(document["warnings"])) == ("Newer CPU" in str(document["notes"])) == warned
 
 
-@pytest.mark.parametrize(("tier", "within"), [("base", False), ("peak", True)])
-def test_a_gap_that_separate_runs_of_the_tier_show_is_no_difference(compare, tier, within):
-    files = [saved(f"{s}.json", on(f"GPU {s}", s, tier=tier, blocks=blocks(s, wobble=0.0001))) for s in (1000, 1014)]
+@pytest.mark.parametrize(
+    ("tier", "speed", "within"), [("base", 1009, False), ("peak", 1014, True), ("peak", 1018, False)]
+)
+def test_a_gap_that_separate_runs_of_the_tier_show_is_no_difference(compare, tier, speed, within):
+    files = [saved(f"{s}.json", on(f"GPU {s}", s, tier=tier, blocks=blocks(s, wobble=0.0001))) for s in (1000, speed)]
     assert [row["within_noise"] for row in compare(*files)["rows"]] == [None, within]
 
 
