@@ -9,9 +9,26 @@ PHONE, DESKTOP = {"width": 390, "height": 740}, {"width": 1280, "height": 720}
 FITS_ACROSS = "[...document.querySelectorAll('html, .scroll')].every((each) => each.scrollWidth <= innerWidth)"
 
 
+# A page's new address reaches the browser late. Playwright's own `url`, `reload` and `go_back` ask the browser, and
+# so can overtake it, as no hand can. These go through the page, in order.
+def fragment_of(page):
+    return page.evaluate("location.hash")
+
+
+def reload(page):
+    with page.expect_event("load"):
+        page.evaluate("setTimeout(() => location.reload())")
+
+
+def go_back(page):
+    page.evaluate("window.arrived = false; addEventListener('hashchange', () => (arrived = true)); history.back()")
+    page.wait_for_function("() => arrived")
+
+
 @pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+    playwright.expect.set_options(timeout=30_000)  # the tests share a busy machine, and time nothing
     with playwright.sync_playwright() as driver:
         found = shutil.which("chromium") or shutil.which("chromium-browser") or driver.chromium.executable_path
         if not os.path.exists(found):

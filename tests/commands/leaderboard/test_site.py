@@ -4,7 +4,7 @@ import dataclasses
 import json
 
 import pytest
-from browsing import DESKTOP, FITS_ACROSS, PHONE
+from browsing import DESKTOP, FITS_ACROSS, PHONE, fragment_of, go_back, reload
 from builders import device, result, run, tokens
 from made_up_boards import new_workloads
 from msgspec.structs import replace
@@ -143,17 +143,17 @@ def test_a_shared_link_reload_and_back_all_restore_the_view(visit, site):
     page.get_by_label("Search").fill("fast, frugal")
     page.get_by_role("button", name="Score").click()
     page.get_by_label("Compare Fast").check()
-    shared = visit(site, "#" + page.url.partition("#")[2])
+    shared = visit(site, fragment_of(page))
     page.get_by_role("link", name="Fast", exact=True).click()
     page.get_by_label("Your figure").fill("41000")
-    page.reload()
+    reload(page)
     expect(page.locator("#verdict")).to_contain_text("41,000 is 2.5% above")
-    page.go_back()
+    go_back(page)
     for each in (page, shared):
         expect(each.locator(".entry .name")).to_have_text(["Frugal", "Fast"])
         expect(each.get_by_label("Compare Fast")).to_be_checked()
     for _ in range(3):
-        page.go_back()
+        go_back(page)
     expect(page.get_by_role("tab", name="classic", selected=True)).to_be_visible()
 
 
@@ -200,8 +200,7 @@ def test_the_tray_never_hides_the_keyboards_focus(visit, real):
     for _ in range(24):
         page.keyboard.press("Tab")
         page.wait_for_function(
-            "() => document.activeElement.getBoundingClientRect().bottom <= tray.getBoundingClientRect().top",
-            timeout=3000,
+            "() => document.activeElement.getBoundingClientRect().bottom <= tray.getBoundingClientRect().top"
         )
 
 
@@ -215,9 +214,9 @@ def test_back_keeps_the_place_and_the_ticks(visit, real, back, link):
     page.get_by_role("link", name=link).click()
     expect(page.get_by_role("heading", level=1)).to_have_text(link)
     assert page.evaluate("scrollY") == 0 and (place > 1000 or link == "Add your device")
-    page.go_back() if back == "the browser's" else page.get_by_role("link", name="Ranking").click()
+    go_back(page) if back == "the browser's" else page.get_by_role("link", name="Ranking").click()
     expect(page.get_by_label("Compare Apple M4 GPU")).to_be_checked()
-    page.wait_for_function("(place) => Math.abs(scrollY - place) < 2", arg=place, timeout=3000)
+    page.wait_for_function("(place) => Math.abs(scrollY - place) < 2", arg=place)
 
 
 def test_back_out_of_a_search_keeps_what_was_ticked_in_it(visit, real):
@@ -225,7 +224,7 @@ def test_back_out_of_a_search_keeps_what_was_ticked_in_it(visit, real):
     for name in (H200, H100):
         page.get_by_label("Search").fill(name)
         page.get_by_label(f"Compare {name}").check()
-    page.go_back()
+    go_back(page)
     expect(page.get_by_label("Search")).to_have_value("")
     expect(page.locator(".entry.picked")).to_have_count(2)
 
