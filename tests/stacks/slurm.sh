@@ -26,7 +26,7 @@ CONF
 echo CgroupPlugin=cgroup/v1 >cgroup.conf
 mkdir state spool-one spool-two
 head -c 64 /dev/urandom >munge.key && chmod 600 munge.key
-trap 'kill $(jobs -p)' EXIT
+trap 'kill $(jobs -p); wait' EXIT # they write their state as they stop, and the caller then removes it
 munged --foreground --force --key-file=munge.key --socket="$PWD/munge.socket" --pid-file=munge.pid --seed-file=munge.seed 2>munge.log &
 sleep 1
 slurmctld -D >control.log 2>&1 &
