@@ -22,10 +22,11 @@ from insights.workloads.language.weights import LARGEST_FP8
 
 from . import rows, vector
 
-# For one token: a program's rows and warps, by the kind of weights and the most columns.
+# For one token: a program's rows and warps, by the kind of weights and the most columns. More rows share the work on
+# the input, which saves power: FP8 decoding runs an H200 at its power limit.
 VECTORS: dict[str | None, dict[int, tuple[int, int]]] = {
     None: {2048: (2, 4), 4096: (2, 4), 8192: (1, 4), 16384: (1, 8), 32768: (1, 16)},
-    "fp8": {2048: (8, 4), 4096: (4, 4), 8192: (2, 4), 16384: (2, 8), 32768: (1, 8)},
+    "fp8": {2048: (8, 4), 4096: (8, 4), 8192: (2, 4), 16384: (4, 8), 32768: (1, 8)},
     "int4": {2048: (16, 2), 4096: (16, 4), 8192: (8, 8), 16384: (4, 8), 32768: (4, 16)},
 }
 # For several: by the kind of weights and the most tokens. `m` counts tokens, and `n` the matrix's rows.
