@@ -10,7 +10,6 @@ import argparse
 import copy
 import functools
 import math
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -39,13 +38,14 @@ BACKEND, DTYPE = backends.load("cuda"), torch.bfloat16
 KINDS = (None, "fp8", "int4")
 DISTINCT_LAYERS = 2  # a whole step goes through these again and again
 UNCACHED_BYTES = 256 << 20
+SUSTAINED_SECONDS = 1.0
 
 # Beside those in use.
 OTHER_VECTORS = {
     (None, 4096): [(4, 8)],
     (None, 16384): [(2, 16)],
-    ("fp8", 4096): [(8, 8), (2, 4)],
-    ("fp8", 16384): [(4, 16), (1, 4)],
+    ("fp8", 4096): [(4, 4), (16, 8)],
+    ("fp8", 16384): [(2, 8), (2, 4)],
     ("int4", 4096): [(8, 4), (8, 2)],
     ("int4", 16384): [(4, 4), (4, 16), (8, 8)],
 }
@@ -208,15 +208,20 @@ def _exactly(values: Tensor) -> Tensor:
 
 
 def seconds(run: Callable[[], object]) -> float:
-    """The median of five rounds of replays."""
+    """Of a replay under lasting load. A burst ends before the power limit acts, and ranks the candidates otherwise."""
     replay, _outputs = BACKEND.capture(run)
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(7)]
-    for event in events:
-        for _ in range(4):
+
+    def each(replays: int) -> float:
+        torch.cuda.synchronize()
+        began = time.perf_counter()
+        for _ in range(replays):
             replay()
-        event.record()
-    torch.cuda.synchronize()
-    return statistics.median(events[index].elapsed_time(events[index + 1]) for index in range(1, 6)) / 4000
+        torch.cuda.synchronize()
+        return (time.perf_counter() - began) / replays
+
+    replays = math.ceil(SUSTAINED_SECONDS / each(10))
+    each(replays)  # the clocks settle
+    return each(replays)
 
 
 def measure(trial: Trial) -> str:
