@@ -7,7 +7,6 @@ The floors divide the bytes and operations that a kernel cannot avoid by this GP
 
 import argparse
 import functools
-import time
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -15,6 +14,7 @@ import torch
 import torchvision
 
 from benchmarks import floors, stepping
+from benchmarks.timing import seconds
 from insights.workloads.language.specs import GPT2, LLAMA_1B
 from insights.workloads.vision.classifiers import resnet50
 
@@ -29,17 +29,6 @@ def expected(model: str) -> tuple[Kinds, list[floors.Part]]:
     with torch.device("meta"):
         module, side = (resnet50(10), 32) if model == "resnet50" else (torchvision.models.resnet50(), 224)
     return floors.RESNET, list(floors.resnet(module, stepping.BATCHES[model], side))
-
-
-def seconds(run: Callable[[], object], repeats: int) -> float:
-    for _ in range(5):
-        run()
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    for _ in range(repeats):
-        run()
-    torch.cuda.synchronize()
-    return (time.perf_counter() - start) / repeats
 
 
 def ceilings() -> tuple[float, float]:

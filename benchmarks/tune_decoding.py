@@ -19,6 +19,7 @@ from msgspec import structs
 from torch import Tensor
 
 import backends
+from benchmarks.timing import seconds
 from insights.workloads.kernels.launch import Launcher
 from insights.workloads.kernels.tiles import Tile
 from insights.workloads.language import seeded
@@ -207,26 +208,17 @@ def _exactly(values: Tensor) -> Tensor:
     return values.cpu().double()
 
 
-def seconds(run: Callable[[], object]) -> float:
+def sustained_seconds(run: Callable[[], object]) -> float:
     """Of a replay under lasting load. A burst ends before the power limit acts, and ranks the candidates otherwise."""
     replay, _outputs = BACKEND.capture(run)
-
-    def each(replays: int) -> float:
-        torch.cuda.synchronize()
-        began = time.perf_counter()
-        for _ in range(replays):
-            replay()
-        torch.cuda.synchronize()
-        return (time.perf_counter() - began) / replays
-
-    replays = math.ceil(SUSTAINED_SECONDS / each(10))
-    each(replays)  # the clocks settle
-    return each(replays)
+    replays = math.ceil(SUSTAINED_SECONDS / seconds(replay, 10))
+    seconds(replay, replays)  # the clocks settle
+    return seconds(replay, replays)
 
 
 def measure(trial: Trial) -> str:
     try:
-        error, taken = trial.error(), seconds(trial.run)
+        error, taken = trial.error(), sustained_seconds(trial.run)
     except Exception as failure:  # the other candidates are still worth their time
         return f"failed: {failure!r:.200}"
     rate = f" {trial.tokens / taken:,.0f} tokens/s" if trial.tokens else ""
